@@ -22,4 +22,22 @@
 // sockets, so inside a [testing/synctest] bubble that wait of 20 seconds takes
 // no time and can be measured exactly. Each connection buffers 256 KiB each
 // way, and then blocks the writer as a socket would.
+//
+// # Checking a transport
+//
+// [CheckBodies] fails a test that leaves a response body open. [TestLayer]
+// checks a RoundTripper of your own against what net/http and its callers
+// expect of one:
+//
+//	func TestSigner(t *testing.T) {
+//		httptestutil.TestLayer(t, func(next http.RoundTripper) http.RoundTripper {
+//			return newSigner(next)
+//		})
+//	}
+//
+// # Faults without a server
+//
+// [RoundTripFunc] makes a transport of a function. [Chaos] goes in front of any
+// transport and injects errors, statuses, latency and cut bodies at rates that
+// can be changed while it runs.
 package httptestutil

@@ -279,7 +279,7 @@ func TestConnectKeepsPingsAndDropsTheProxy(t *testing.T) {
 func TestMistakesInAScriptPanic(t *testing.T) {
 	for want, mistake := range map[string]func(){
 		"42 is not a status code":                                  func() { httptestutil.Status(42) },
-		"Respond got an odd number of header names and values (1)": func() { httptestutil.Respond(200, "", "A") },
+		"Respond got an odd number of header names and values (1)": func() { httptestutil.Respond(200, "", "A") }, //nolint:staticcheck // The mistake under test.
 		"RetryAfter got the negative duration -1s":                 func() { httptestutil.RetryAfter(503, -time.Second) },
 		"Truncate cannot cut a body of 2 bytes after 2":            func() { httptestutil.Truncate("ab", 2) },
 		"Delay got a nil step":                                     func() { httptestutil.Delay(0, nil) },

@@ -2,12 +2,12 @@
 package quota
 
 import (
-	"iter"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/steady-http/steady/internal/headerlist"
 	"github.com/steady-http/steady/internal/headertime"
 )
 
@@ -31,7 +31,7 @@ func Parse(header http.Header) (tightest Report, found bool) {
 		}
 	}
 	for _, line := range header["Ratelimit"] {
-		for policy := range split(line, ',') {
+		for policy := range headerlist.Split(line, ',') {
 			consider(parameter(policy, ';', "r"), parameter(policy, ';', "t"))
 		}
 		consider(parameter(line, ',', "remaining"), parameter(line, ',', "reset"))
@@ -80,31 +80,10 @@ func untilReset(value string, header http.Header) (time.Duration, bool) {
 }
 
 func parameter(list string, separator byte, name string) string {
-	for item := range split(list, separator) {
+	for item := range headerlist.Split(list, separator) {
 		if key, value, _ := strings.Cut(strings.TrimSpace(item), "="); key == name {
 			return value
 		}
 	}
 	return ""
-}
-
-// split cuts a structured field at each separator that is outside a quoted string.
-func split(field string, separator byte) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		start, quoted := 0, false
-		for i := 0; i < len(field); i++ {
-			switch b := field[i]; {
-			case quoted && b == '\\':
-				i++
-			case b == '"':
-				quoted = !quoted
-			case b == separator && !quoted:
-				if !yield(field[start:i]) {
-					return
-				}
-				start = i + 1
-			}
-		}
-		yield(field[start:])
-	}
 }

@@ -16,7 +16,7 @@ const scoutPatience = time.Second
 type Ledger struct {
 	known      bool
 	guessed    bool // the window began after the last report
-	remaining  int // as reported, so before the unanswered requests
+	remaining  int  // as reported, so before the unanswered requests
 	unanswered int
 	heardAt    clock.Instant // when remaining was reported
 	resetAt    clock.Instant

@@ -1,0 +1,159 @@
+package strategies
+
+import (
+	"io"
+	"net/http"
+	"reflect"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/steady-http/steady/internal/clock"
+)
+
+// watchedBody is the part of an attempt that concerns its response body.
+type watchedBody struct {
+	source    io.ReadCloser
+	err       error // what ended the reading
+	closed    atomic.Bool
+	stream    bool
+	delivered bool // the caller has it
+}
+
+func (b *watchedBody) closeSource() error {
+	if b.closed.Swap(true) {
+		return nil
+	}
+	return b.source.Close()
+}
+
+// responseBody is an attempt seen as the body that the caller reads. It bounds
+// each Read, and releases the attempt when the body ends.
+type responseBody attempt
+
+// watchBody puts the attempt in charge of the body. It reports false if the
+// body does not depend on the attempt, which can then be released at once.
+func (a *attempt) watchBody(resp *http.Response, idle IdleTimeout) bool {
+	if resp.Body == nil {
+		resp.Body = http.NoBody
+	}
+	if upgraded(resp) || bodyless(resp) && !a.upload().running() {
+		return false
+	}
+	stream := streams(resp) || a.req.Method == http.MethodConnect
+	a.mu.Lock()
+	a.body.source, a.body.stream, a.idle.length = resp.Body, stream, idle.Body
+	if stream {
+		a.idle.length = idle.Stream
+	}
+	a.mu.Unlock()
+	// In place, because net/http sets trailers on the Response that it made.
+	resp.Body = (*responseBody)(a)
+	return true
+}
+
+func (b *responseBody) Read(p []byte) (int, error) {
+	a := (*attempt)(b)
+	if a.body.err != nil {
+		return 0, a.body.err
+	}
+	if a.idle.length > 0 {
+		now := clock.Now()
+		a.mu.Lock()
+		a.idle.due = now.Add(a.idle.length)
+		a.watch(now)
+		a.mu.Unlock()
+	}
+
+	n, err := a.body.source.Read(p)
+
+	a.mu.Lock()
+	a.idle.due = clock.Never
+	timeout := a.timeout
+	a.mu.Unlock()
+	if err == nil {
+		return n, nil
+	}
+	if err != io.EOF && timeout != nil { //nolint:errorlint // readers return EOF bare
+		err = timeout // HTTP/2 would call it a cancellation
+		if a.body.delivered {
+			a.reportBodyTimeout(timeout)
+		}
+	}
+	a.body.err = err
+	// A server may answer in full and go on reading the upload.
+	if err != io.EOF || !a.upload().running() { //nolint:errorlint // as above
+		a.release()
+	}
+	return n, err
+}
+
+func (b *responseBody) Close() error {
+	// Cancelling first would cost an HTTP/1.1 connection that Close can save.
+	err := b.body.closeSource()
+	(*attempt)(b).release()
+	return err
+}
+
+func upgraded(resp *http.Response) bool { return resp.StatusCode == http.StatusSwitchingProtocols }
+
+// bodyless reports whether the body is http.NoBody or, as with HTTP/2, another
+// value of no size. Such a body holds no connection, and is often left unclosed.
+func bodyless(resp *http.Response) bool { return reflect.TypeOf(resp.Body).Size() == 0 }
+
+// streams reports whether a body may rightly be silent for long.
+func streams(resp *http.Response) bool {
+	return hasType(resp, "text/event-stream", "application/grpc", "application/connect+")
+}
+
+func hasType(resp *http.Response, prefixes ...string) bool {
+	for _, value := range resp.Header["Content-Type"] {
+		for _, prefix := range prefixes {
+			if len(value) >= len(prefix) && strings.EqualFold(value[:len(prefix)], prefix) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// afterBody runs done once, when the body has been read to its end, has failed
+// or is closed. If there is no body to wait for, it runs it now.
+func afterBody(resp *http.Response, done func()) {
+	if resp == nil || upgraded(resp) || bodyless(resp) {
+		done()
+		return
+	}
+	resp.Body = &notifyingBody{ReadCloser: resp.Body, done: done}
+}
+
+type notifyingBody struct {
+	io.ReadCloser
+	once sync.Once
+	done func()
+}
+
+func (b *notifyingBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if err != nil {
+		b.once.Do(b.done)
+	}
+	return n, err
+}
+
+func (b *notifyingBody) Close() error {
+	defer b.once.Do(b.done)
+	return b.ReadCloser.Close()
+}
+
+func closeBody(body io.Closer) {
+	if body != nil {
+		body.Close()
+	}
+}
+
+func closeResponse(resp *http.Response) {
+	if resp != nil {
+		closeBody(resp.Body)
+	}
+}

@@ -1,0 +1,40 @@
+package strategies
+
+import (
+	"net/http"
+
+	"github.com/steady-http/steady/internal/peek"
+)
+
+// Buffer makes reading a small response body part of the attempt. A body that is
+// cut or stalls then fails the attempt, which is retried and counts for the
+// breaker like any other. Larger bodies and streams pass through whole.
+type Buffer struct {
+	MaxBytes int64 // the largest body to hold in memory; zero is off
+}
+
+// Wrap implements [Layer].
+func (b Buffer) Wrap(next http.RoundTripper) http.RoundTripper { return alone(b, next) }
+
+func (b Buffer) validate(v *validator)             { v.size("Buffer.MaxBytes", b.MaxBytes) }
+func (b Buffer) attach(_ *Stack, next stage) stage { return &bufferStage{b, next} }
+
+type bufferStage struct {
+	Buffer
+	next stage
+}
+
+func (s *bufferStage) send(c *call, req *http.Request) (*http.Response, error) {
+	c.buffer = override(c.options.MaxBufferBytes, s.MaxBytes)
+	return s.next.send(c, req)
+}
+
+// bufferBody reads the body unless the caller would want it piece by piece.
+func (a *attempt) bufferBody(resp *http.Response, limit int64) error {
+	if a.body.stream || a.upload().running() ||
+		hasType(resp, "application/x-ndjson", "application/json-seq", "application/jsonl", "multipart/x-mixed-replace") {
+		return nil
+	}
+	_, err := peek.Whole(resp, limit)
+	return err
+}

@@ -1,0 +1,125 @@
+package strategies
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"reflect"
+	"strings"
+	"sync/atomic"
+
+	"github.com/steady-http/steady/internal/clock"
+)
+
+// A body in memory up to this size is sent as it is: it cannot block or fail,
+// and net/http writes it together with the headers only if it knows its type.
+const smallUpload = 64 << 10
+
+// An upload watches a request body for progress, and for faults that are the
+// caller's and not the host's.
+type upload struct {
+	source  io.ReadCloser
+	attempt *attempt
+	length  int64 // as declared; zero or less if unknown
+	sent    int64
+
+	stopWatching func() bool
+	lastProgress atomic.Int64 // a clock.Instant
+	reading      atomic.Bool
+	ended        atomic.Bool
+	atFault      atomic.Bool
+	closed       atomic.Bool
+}
+
+// watchUpload replaces the body of the attempt's request, if it needs watching.
+func (a *attempt) watchUpload() {
+	req := &a.req
+	if !hasBody(req) {
+		return
+	}
+	if size, ok := inMemory(req.Body); ok && size <= smallUpload && size == req.ContentLength {
+		return
+	}
+	u := &upload{source: req.Body, attempt: a, length: req.ContentLength}
+	// HTTP/1.1 does not return from a cancelled request while a Read is blocked.
+	u.stopWatching = context.AfterFunc(a.Context, func() {
+		u.noteStall()
+		u.Close()
+	})
+	a.extra().upload, req.Body = u, u
+}
+
+func (u *upload) Read(p []byte) (int, error) {
+	if u.closed.Load() {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	u.progress() // asking for more means that the last bytes went out
+	u.reading.Store(true)
+	n, err := u.source.Read(p)
+	u.sent += int64(n)
+
+	eof := err == io.EOF //nolint:errorlint // readers return EOF bare
+	wrongLength := u.length > 0 && (u.sent > u.length || eof && u.sent < u.length)
+	if (wrongLength || err != nil && !eof) && !u.closed.Load() {
+		u.atFault.Store(true)
+	}
+	if err != nil {
+		u.ended.Store(true)
+	}
+	if n > 0 || eof {
+		u.progress()
+	}
+	u.reading.Store(false)
+	return n, err
+}
+
+func (u *upload) progress() {
+	now := clock.Now()
+	u.lastProgress.Store(int64(now))
+	u.attempt.progress(now)
+}
+
+// noteStall blames the source if the attempt is ending while it waits for it.
+func (u *upload) noteStall() {
+	if u.reading.Load() {
+		u.atFault.Store(true)
+	}
+}
+
+func (u *upload) Close() error {
+	if u.closed.Swap(true) {
+		return nil
+	}
+	return u.source.Close()
+}
+
+func (u *upload) running() bool { return u != nil && !u.ended.Load() && !u.closed.Load() }
+
+func hasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }
+
+var nopCloser = reflect.TypeOf(io.NopCloser(new(bytes.Reader)))
+
+// inMemory recognises the bodies that http.NewRequest can replay by itself.
+func inMemory(body io.ReadCloser) (size int64, ok bool) {
+	if reflect.TypeOf(body) != nopCloser {
+		return 0, false
+	}
+	switch r := reflect.ValueOf(body).Field(0).Interface().(type) {
+	case *bytes.Reader:
+		return int64(r.Len()), true
+	case *bytes.Buffer:
+		return int64(r.Len()), true
+	case *strings.Reader:
+		return int64(r.Len()), true
+	}
+	return 0, false
+}
+
+// since returns when the host was last given something to answer, in an attempt that began at start.
+func (u *upload) since(start clock.Instant) clock.Instant {
+	if u == nil {
+		return start
+	}
+	return max(start, clock.Instant(u.lastProgress.Load()))
+}

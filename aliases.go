@@ -1,0 +1,65 @@
+package steady
+
+import (
+	"net/http"
+
+	"github.com/steady-http/steady/strategies"
+)
+
+// The names below come from package strategies, which describes them in full.
+// They stand here so that everyday use needs one import.
+
+// Match these with [errors.Is]. The first three are a [*RefusedError], the others a [*TimeoutError].
+var (
+	ErrCircuitOpen      = strategies.ErrCircuitOpen
+	ErrConcurrencyLimit = strategies.ErrConcurrencyLimit
+	ErrRateLimit        = strategies.ErrRateLimit
+	ErrTotalTimeout     = strategies.ErrTotalTimeout
+	ErrAttemptTimeout   = strategies.ErrAttemptTimeout
+	ErrBodyIdleTimeout  = strategies.ErrBodyIdleTimeout
+)
+
+type (
+	// A RefusedError is an attempt that was not sent. It says when to try again.
+	RefusedError = strategies.RefusedError
+	// A TimeoutError is one of the transport's timeouts. It also matches context.DeadlineExceeded.
+	TimeoutError = strategies.TimeoutError
+	// An OptionError is one invalid setting.
+	OptionError = strategies.OptionError
+
+	// RequestOptions change single calls, through [PerRequest].
+	RequestOptions = strategies.RequestOptions
+	// A Report tells what happened to a call.
+	Report = strategies.Report
+	// An Observer is told of each [Event].
+	Observer = strategies.Observer
+	// An Event is one thing that happened.
+	Event = strategies.Event
+
+	// Breakers lists, isolates and resets circuit breakers.
+	Breakers = strategies.Breakers
+	// A Layer adds one behaviour to a RoundTripper. See [Compose].
+	Layer = strategies.Layer
+	// An Endpoint is one of [Options.Endpoints].
+	Endpoint = strategies.Endpoint
+	// Writes says which requests with an unsafe method may be sent again.
+	Writes = strategies.Writes
+)
+
+// The steps of Retry.Writes. Each includes the ones before it.
+const (
+	WritesNever      = strategies.WritesNever      // safe methods only
+	WritesUnsent     = strategies.WritesUnsent     // writes that provably never left
+	WritesIdempotent = strategies.WritesIdempotent // PUT, DELETE, and those with an Idempotency-Key
+	WritesAlways     = strategies.WritesAlways
+)
+
+// The kinds of Retry.Backoff.
+const (
+	BackoffExponential = strategies.BackoffExponential
+	BackoffLinear      = strategies.BackoffLinear
+	BackoffConstant    = strategies.BackoffConstant
+)
+
+// IsFallback reports whether a response came from [Options.Fallback].
+func IsFallback(resp *http.Response) bool { return strategies.IsFallback(resp) }

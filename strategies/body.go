@@ -13,11 +13,11 @@ import (
 
 // watchedBody is the part of an attempt that concerns its response body.
 type watchedBody struct {
-	source    io.ReadCloser
-	err       error // what ended the reading
-	closed    atomic.Bool
-	stream    bool
-	delivered bool // the caller has it
+	source     io.ReadCloser
+	closed     atomic.Bool
+	stream     bool
+	atEOF      bool
+	unreported bool // the caller has it, and no timeout has been reported
 }
 
 func (b *watchedBody) closeSource() error {
@@ -41,12 +41,10 @@ func (a *attempt) watchBody(resp *http.Response, idle IdleTimeout) bool {
 		return false
 	}
 	stream := streams(resp) || a.req.Method == http.MethodConnect
-	a.mu.Lock()
-	a.body.source, a.body.stream, a.idle.length = resp.Body, stream, idle.Body
+	a.body.source, a.body.stream, a.idle = resp.Body, stream, idle.Body
 	if stream {
-		a.idle.length = idle.Stream
+		a.idle = idle.Stream
 	}
-	a.mu.Unlock()
 	// In place, because net/http sets trailers on the Response that it made.
 	resp.Body = (*responseBody)(a)
 	return true
@@ -54,36 +52,30 @@ func (a *attempt) watchBody(resp *http.Response, idle IdleTimeout) bool {
 
 func (b *responseBody) Read(p []byte) (int, error) {
 	a := (*attempt)(b)
-	if a.body.err != nil {
-		return 0, a.body.err
+	if a.body.atEOF {
+		return 0, io.EOF
 	}
-	if a.idle.length > 0 {
+	if a.idle > 0 {
 		now := clock.Now()
-		a.mu.Lock()
-		a.idle.due = now.Add(a.idle.length)
-		a.watch(now)
-		a.mu.Unlock()
+		due := now.Add(a.idle)
+		a.readDue.Store(int64(due))
+		a.alarm.Advance(due, now)
 	}
-
 	n, err := a.body.source.Read(p)
-
-	a.mu.Lock()
-	a.idle.due = clock.Never
-	timeout := a.timeout
-	a.mu.Unlock()
-	if err == nil {
-		return n, nil
+	a.body.atEOF = err == io.EOF //nolint:errorlint // readers return EOF bare
+	// A server may answer in full and go on reading the upload.
+	if err == nil || a.body.atEOF && a.upload().running() {
+		a.readDue.Store(0)
+		return n, err
 	}
-	if err != io.EOF && timeout != nil { //nolint:errorlint // readers return EOF bare
+
+	a.release()
+	if timeout := a.timeout(); timeout != nil && !a.body.atEOF {
 		err = timeout // HTTP/2 would call it a cancellation
-		if a.body.delivered {
+		if a.body.unreported {
+			a.body.unreported = false
 			a.reportBodyTimeout(timeout)
 		}
-	}
-	a.body.err = err
-	// A server may answer in full and go on reading the upload.
-	if err != io.EOF || !a.upload().running() { //nolint:errorlint // as above
-		a.release()
 	}
 	return n, err
 }

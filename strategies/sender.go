@@ -102,15 +102,20 @@ func (c *call) receive(a *attempt, req *http.Request, resp *http.Response) (_ *h
 			closeResponse(resp)
 		}
 	}()
+	if !a.step.CompareAndSwap(awaitingHeaders, judgingResponse) {
+		return nil, false, a.timeout()
+	}
 	if watched && c.buffer > 0 {
 		if err := a.bufferBody(resp, c.buffer); err != nil {
 			return nil, false, err
 		}
 	}
 	c.judgeResponse(a, req, resp)
-	if timeout := a.answered(c.coversBody); timeout != nil {
-		return nil, false, timeout
+	// A body that was read to its end has released the attempt already.
+	if !a.step.CompareAndSwap(judgingResponse, delivered) && a.step.Load() != released {
+		return nil, false, a.timeout()
 	}
+	a.body.unreported = true
 	kept = true
 	return resp, watched, nil
 }

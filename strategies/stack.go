@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/steady-http/steady/classify"
+	"github.com/steady-http/steady/internal/alarm"
 )
 
 // Config is what the layers of one [Stack] have in common. The fields of the
@@ -41,6 +42,7 @@ type Stack struct {
 type state struct {
 	hosts    *Breakers // the table of per-host state
 	permits  permits
+	alarms   alarm.Pool[attempt]
 	throttle throttle // for a rate limit that spans all hosts
 }
 
@@ -49,7 +51,9 @@ type state struct {
 // The error names every invalid setting.
 func NewStack(config Config, layers ...Layer) (*Stack, error) {
 	config.Observers = slices.Clone(config.Observers)
-	return build(config, &state{hosts: newBreakers()}, layers)
+	shared := &state{hosts: newBreakers()}
+	shared.alarms.Ring = (*attempt).check
+	return build(config, shared, layers)
 }
 
 // Derive returns a stack with other settings that shares this one's per-host

@@ -57,3 +57,7 @@ func Scale(d time.Duration, factor float64) time.Duration {
 	}
 	return math.MaxInt64
 }
+
+// Virtual reports whether i was read in a synctest bubble, whose timers and
+// channels must not be used outside it. Real time never precedes the epoch.
+func (i Instant) Virtual() bool { return i < Instant(offset) }

@@ -1,0 +1,119 @@
+package strategies
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/steady-http/steady/internal/alarm"
+	"github.com/steady-http/steady/internal/clock"
+)
+
+// watchdog is the part of an attempt that enforces its timeouts, from the dial
+// to the body's end, with one alarm.
+type watchdog struct {
+	alarm   *alarm.Alarm[attempt]
+	total   limit
+	headers limit
+	idle    time.Duration
+	readDue atomic.Int64 // a clock.Instant; zero unless a Read is under way
+
+	step       atomic.Uint32 // a progress
+	coversBody bool
+}
+
+// progress only moves forward, each step by compare-and-swap, so that a timeout
+// and an answer that coincide have exactly one winner.
+type progress = uint32
+
+const (
+	awaitingHeaders progress = iota
+	judgingResponse          // the body exists, and the attempt timeout still runs
+	delivered                // the caller has the body
+	released
+	totalExpired
+	headersExpired
+	idleExpired
+)
+
+func (a *attempt) start(now clock.Instant) { a.alarm.Start(a, min(a.total.due, a.headers.due), now) }
+
+// nextTimeout returns the first timeout that can end the given step.
+func (a *attempt) nextTimeout(step progress) (due clock.Instant, expired progress) {
+	due, expired = clock.Never, totalExpired
+	if step < delivered || a.coversBody {
+		due = a.total.due
+	}
+	if step < delivered && a.headers.due != clock.Never {
+		// Progress of an upload restarts it.
+		if headersDue := max(a.headers.due, a.upload().since(0).Add(a.headers.length)); headersDue < due {
+			due, expired = headersDue, headersExpired
+		}
+	}
+	if readDue := clock.Instant(a.readDue.Load()); readDue != 0 && readDue < due {
+		due, expired = readDue, idleExpired
+	}
+	return due, expired
+}
+
+// check ends the attempt if a timeout has run out, and returns when to check again.
+func (a *attempt) check(now clock.Instant) clock.Instant {
+	for {
+		step := a.step.Load()
+		if step >= released || a.Context.Err() != nil {
+			return clock.Never
+		}
+		due, expired := a.nextTimeout(step)
+		if now < due {
+			return due
+		}
+		if upload := a.upload(); upload != nil && step < delivered {
+			upload.noteStall()
+		}
+		if a.step.CompareAndSwap(step, expired) {
+			a.alarm.Return()
+			a.cancel(a.timeoutError(expired))
+			if step > awaitingHeaders && a.body.source != nil {
+				a.body.closeSource() // unblocks a body that does not watch the context
+			}
+			return clock.Never
+		}
+	}
+}
+
+func (a *attempt) timeoutError(expired progress) *TimeoutError {
+	switch expired {
+	case totalExpired:
+		return &TimeoutError{Reason: ReasonTotalTimeout, Key: a.host.Key, Limit: a.total.length}
+	case headersExpired:
+		return &TimeoutError{Reason: ReasonAttemptTimeout, Key: a.host.Key, Limit: a.headers.length}
+	case idleExpired:
+		return &TimeoutError{Reason: ReasonBodyIdleTimeout, Key: a.host.Key, Limit: a.idle, stream: a.body.stream}
+	}
+	return nil
+}
+
+// timeout returns the timeout that ended the attempt, or nil.
+func (a *attempt) timeout() *TimeoutError { return a.timeoutError(a.step.Load()) }
+
+// timedOut is timeout for an error that may have beaten the alarm by a moment.
+func (a *attempt) timedOut(now clock.Instant) *TimeoutError {
+	a.check(now)
+	return a.timeout()
+}
+
+// release frees the alarm and the context.
+func (a *attempt) release() {
+	for step := a.step.Load(); step < released; step = a.step.Load() {
+		if a.step.CompareAndSwap(step, released) {
+			a.alarm.Return()
+			// A source that still blocks must be closed if the caller has given up.
+			if upload := a.upload(); upload != nil && a.Context.Err() == nil {
+				upload.stopWatching()
+			}
+			a.cancel(nil)
+			return
+		}
+	}
+}
+
+func (a *attempt) progress(clock.Instant) {}

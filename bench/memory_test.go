@@ -1,0 +1,59 @@
+package bench
+
+import (
+	"context"
+	"net/http"
+	"runtime"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/steady-http/steady"
+)
+
+func liveHeap() float64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC() // the second empties the pools
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapAlloc)
+}
+
+// retained is the heap that a stack holds after a call to each of so many hosts.
+func retained(t *testing.T, wrap wrapper, base http.RoundTripper, want error, hosts int) float64 {
+	before := liveHeap()
+	transport := wrap(base)
+	for n := range hosts {
+		require.ErrorIs(t, consume(transport.RoundTrip(get(context.Background(), hostURL(n)))), want)
+	}
+	defer runtime.KeepAlive(transport)
+	return liveHeap() - before
+}
+
+func reportMemory(t *testing.T, s *section) {
+	const tracked = 4000
+	each := s.table("Bytes held for each of 4,000 hosts", "Client", "Bytes")
+	perTracked := func(name string, wrap wrapper, base http.RoundTripper, want error) float64 {
+		bytes := retained(t, wrap, base, want, tracked) / tracked
+		each.add(name, whole(bytes))
+		return bytes
+	}
+	most := max(
+		perTracked("steady, healthy hosts", standard(), healthyBase, nil),
+		perTracked("steady, failing hosts", standard(func(o *steady.Options) { o.Retry.Delay = 0 }), failingBase, errStatus),
+	)
+	perTracked("steady, with hedging, a rate limit and an adaptive limit", standard(func(o *steady.Options) {
+		o.Hedge.MaxHedges, o.RateLimit.PerSecond, o.Concurrency.Adaptive = 1, 100, true
+	}), healthyBase, nil)
+	perTracked("failsafe-go, five policies for each host", failsafeTuned.wrap, healthyBase, nil)
+	perTracked("gobreaker, a breaker for each host", perHost(withGobreaker(peerBreak)), healthyBase, nil)
+	s.target("At most 1 KB for a tracked host", most <= 1024, "%s bytes", whole(most))
+
+	growth := s.table("KB that steady holds after calls to distinct hosts", "Hosts", "KB")
+	var held []float64
+	for i, hosts := range []int{10_000, 100_000, 1_000_000} {
+		held = append(held, retained(t, standard(), healthyBase, nil, hosts))
+		growth.add(whole(hosts), whole(held[i]/1024))
+	}
+	s.target("Flat: within 20% from 10,000 hosts to a million", held[2] <= 1.2*held[0], "%.2fx", held[2]/held[0])
+}

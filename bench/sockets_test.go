@@ -1,0 +1,117 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/steady-http/steady"
+	"github.com/steady-http/steady/httptestutil"
+)
+
+type socketCase struct {
+	major   int // of the protocol
+	size    int
+	callers int
+}
+
+func (c socketCase) String() string {
+	protocol := map[int]string{1: "HTTP/1.1", 2: "HTTP/2"}[c.major]
+	size := map[int]string{1e3: "1 KB", 1e7: "10 MB"}[c.size]
+	return fmt.Sprintf("%s, %s, %d at once", protocol, size, c.callers)
+}
+
+// Without TLS the base is at its cheapest, so a wrapper's share is at its largest.
+func (c socketCase) protocols() *http.Protocols {
+	var protocols http.Protocols
+	protocols.SetHTTP1(c.major == 1)
+	protocols.SetUnencryptedHTTP2(c.major == 2)
+	return &protocols
+}
+
+func (c socketCase) serve(t *testing.T) (url string) {
+	body := make([]byte, c.size)
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+		_, _ = w.Write(body) // the client reports a short body
+	}))
+	server.Config.Protocols = c.protocols()
+	server.Start()
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+type dialCount struct{ dials, calls atomic.Int64 }
+
+// warmCallers have the connections that they need, on a default base of their own.
+func (c socketCase) warmCallers(t *testing.T, wrap wrapper, url string) (workload, *dialCount) {
+	base, count := steady.DefaultBase(), new(dialCount)
+	t.Cleanup(base.CloseIdleConnections)
+	base.Protocols = c.protocols()
+	dial := base.DialContext
+	base.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		count.dials.Add(1)
+		return dial(ctx, network, address)
+	}
+	transport := wrap(base)
+	w := callers(t, c.callers, httptestutil.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
+		count.calls.Add(1)
+		return transport.RoundTrip(req)
+	}), url)
+	w.warmUp(t)
+	count.dials.Store(0)
+	count.calls.Store(0)
+	return w, count
+}
+
+// measure returns the bare base's calls a second, each wrapper's share of that,
+// and the share of the first wrapper's calls that dialled.
+func (c socketCase) measure(t *testing.T, wrappers ...wrapper) (perSecond float64, shares []float64, dialled float64) {
+	url := c.serve(t)
+	var workloads []workload
+	var counts []*dialCount
+	for _, wrap := range append([]wrapper{bare}, wrappers...) {
+		w, count := c.warmCallers(t, wrap, url)
+		workloads, counts = append(workloads, w), append(counts, count)
+	}
+	rounds := race(t, 5*time.Second, workloads...)
+	for _, wrapped := range rounds[1:] {
+		shares = append(shares, median(rounds[0], wrapped, func(bare, wrapped cost) float64 { return bare.ns / wrapped.ns }))
+	}
+	perSecond = median(rounds[0], rounds[0], func(bare, _ cost) float64 { return 1e9 / bare.ns })
+	return perSecond, shares, float64(counts[1].dials.Load()) / float64(counts[1].calls.Load())
+}
+
+func reportSockets(t *testing.T, s *section) {
+	table := s.table("Throughput, as a share of the bare base transport's", "Case", "Bare, calls/s", bySteady, byFailsafe, byRetryable, "steady's calls that dialled")
+	leastShare, mostDialled := 1.0, 0.0
+	for _, c := range []socketCase{
+		{1, 1e3, 1}, {1, 1e3, 256}, {1, 1e7, 1}, {1, 1e7, 256},
+		{2, 1e3, 1}, {2, 1e3, 256}, {2, 1e7, 1}, {2, 1e7, 256},
+	} {
+		wrappers := []wrapper{standard(), tuned.wrap, retryable(time.Second)}
+		if c.size*c.callers > 1e9 {
+			if *brief {
+				continue
+			}
+			wrappers = wrappers[:1] // one turn takes seconds
+		}
+		t.Run(c.String(), func(t *testing.T) {
+			perSecond, shares, dialled := c.measure(t, wrappers...)
+			cells := []string{whole(perSecond), "", "", "", fmt.Sprintf("%.2f%%", 100*dialled)}
+			for i, share := range shares {
+				cells[1+i] = percent(share)
+			}
+			table.add(c.String(), cells...)
+			leastShare, mostDialled = min(leastShare, shares[0]), max(mostDialled, dialled)
+		})
+	}
+	s.target("95% of the bare throughput in every case", leastShare >= 0.95, "%s at least", percent(leastShare))
+	s.target("Under 1% of calls dial after warm-up", mostDialled < 0.01, "%.2f%% at most", 100*mostDialled)
+}

@@ -251,6 +251,9 @@ func (d *decoder) headers(node *yaml.Node, at place) http.Header {
 }
 
 func (d *decoder) headerValues(node *yaml.Node, at place) []string {
+	if isNull(node) {
+		return nil
+	}
 	nodes := []*yaml.Node{node}
 	if node.Kind == yaml.SequenceNode {
 		nodes = node.Content
@@ -258,9 +261,8 @@ func (d *decoder) headerValues(node *yaml.Node, at place) []string {
 	var values []string
 	for _, node := range nodes {
 		if node = unalias(node); isNull(node) {
-			continue
-		}
-		if text, ok := d.text(node, at); ok {
+			d.fail(at, "has an empty item")
+		} else if text, ok := d.text(node, at); ok {
 			value, err := cleanHeaderValue(text)
 			if values = append(values, value); err != nil {
 				d.problems.add(at, err)

@@ -3,6 +3,7 @@ package clients
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 
@@ -29,11 +30,8 @@ func parseDocument(data []byte) (*yaml.Node, error) {
 				return nil, errors.New("the file's aliases contain themselves or expand to more than 4 MiB")
 			}
 			return root, nil
-		case err != nil && strings.Contains(err.Error(), "unknown anchor"):
-			// The one syntax error that quotes the file, here perhaps a password.
-			return nil, errors.New("an alias has no anchor; quote a value that starts with *")
 		case err != nil:
-			return nil, err
+			return nil, explainSyntax(err)
 		case isNull(document.Content[0]):
 		case root != nil:
 			return nil, errors.New("the file holds more than one YAML document")
@@ -41,6 +39,22 @@ func parseDocument(data []byte) (*yaml.Node, error) {
 			root = document.Content[0]
 		}
 	}
+}
+
+// explainSyntax goes by the text of the parser's errors, which have no types.
+func explainSyntax(err error) error {
+	switch text := err.Error(); {
+	case strings.Contains(text, "unknown anchor"):
+		// The one syntax error that quotes the file, here perhaps a password.
+		return errors.New("an alias has no anchor; quote a value that starts with *")
+	case strings.Contains(text, "cannot start any token"):
+		return fmt.Errorf("%w; indent with spaces, not tabs, and quote a value that starts with @, %% or `", err)
+	case strings.Contains(text, "expected ',' or"):
+		return fmt.Errorf("%w; close each { and [, and quote a ${NAME} inside them", err)
+	case strings.Contains(text, "invalid Unicode character escape"):
+		return fmt.Errorf("%w; write the character itself in place of a surrogate pair", err)
+	}
+	return err
 }
 
 // expandedSize measures a node as if its aliases were written out, without doing so.

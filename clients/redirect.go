@@ -82,7 +82,9 @@ func redirectTarget(req *http.Request) (*url.URL, error) {
 	// Start from req.URL, to keep what a CheckRedirect did to it.
 	reference := *req.URL
 	location, err := url.Parse(req.Response.Header.Get("Location"))
-	if err == nil && location.Host == "" && !strings.HasPrefix(location.EscapedPath(), "/") {
+	sameHost := reference.Host == "" || reference.Host == previous.URL.Host
+	if err == nil && sameHost && location.Host == "" && !strings.HasPrefix(location.EscapedPath(), "/") {
+		reference.User, reference.Host = nil, ""
 		reference.Path, reference.RawPath = location.Path, location.RawPath
 	}
 	return previous.URL.ResolveReference(&reference), nil

@@ -156,19 +156,19 @@ func (c Client) applyTo(t *target) error {
 	if t.jar = c.Jar; c.BaseURL != "" {
 		base, err := parseBaseURL(c.BaseURL)
 		if t.base = base; err != nil {
-			errs = append(errs, fmt.Errorf("BaseURL %w", err))
+			errs = append(errs, fmt.Errorf("field BaseURL %w", err))
 		}
 	}
 	own := http.Header{}
 	for _, name := range slices.Sorted(maps.Keys(c.Headers)) {
 		if err := checkHeaderName(name); err != nil {
-			errs = append(errs, fmt.Errorf("Headers %w", err))
+			errs = append(errs, fmt.Errorf("field Headers %w", err))
 			continue
 		}
 		for _, value := range c.Headers[name] {
 			value, err := cleanHeaderValue(value)
 			if own.Add(name, value); err != nil {
-				errs = append(errs, fmt.Errorf("Headers[%q] %w", name, err))
+				errs = append(errs, fmt.Errorf("field Headers[%q] %w", name, err))
 			}
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 
+	"github.com/steady-http/steady/internal/repeat"
 	"github.com/steady-http/steady/strategies"
 )
 
@@ -15,15 +16,25 @@ func PerRequest(ctx context.Context, options RequestOptions) context.Context {
 	return strategies.PerRequest(ctx, options)
 }
 
-// SafeToRepeat returns a copy of req that may be retried and hedged whatever its
-// method. It is [RepeatWrite] at [WritesAlways].
+// SafeToRepeat returns a copy of req that may be retried whatever its method, and
+// hedged unless it has an Idempotency-Key. It is [RepeatWrite] at [WritesAlways].
 func SafeToRepeat(req *http.Request) *http.Request { return RepeatWrite(req, WritesAlways) }
 
 // RepeatWrite returns a copy of req that uses the given step in place of
-// Retry.Writes. The step holds for that request and its shallow copies alone:
-// not for a Clone, a redirect, or another request that reuses its context.
+// Retry.Writes. A higher step holds for that request and its shallow copies alone.
+// A lower one also binds its clones and redirects, and whatever reuses its context.
 func RepeatWrite(req *http.Request, step Writes) *http.Request {
 	return strategies.RepeatWrite(req, step)
+}
+
+// KeyedWrite returns a copy of req at [WritesIdempotent] that has an
+// Idempotency-Key: req's own, or else a new one. The caller can read the key from
+// the copy's header, to ask the server later what became of the write.
+func KeyedWrite(req *http.Request) *http.Request {
+	if !repeat.HasKey(req) {
+		req = repeat.WithKey(req, repeat.NewKey())
+	}
+	return RepeatWrite(req, WritesIdempotent)
 }
 
 // SetFileBody makes a whole regular file the body of req, in a way that can be

@@ -3,6 +3,7 @@ package strategies
 import (
 	"net/http"
 
+	"github.com/steady-http/steady/classify"
 	"github.com/steady-http/steady/internal/peek"
 )
 
@@ -31,10 +32,25 @@ func (s *bufferStage) send(c *call, req *http.Request) (*http.Response, error) {
 
 // bufferBody reads the body unless the caller would want it piece by piece.
 func (a *attempt) bufferBody(resp *http.Response, limit int64) error {
-	if a.body.stream || a.upload().running() ||
-		hasType(resp, "application/x-ndjson", "application/json-seq", "application/jsonl", "multipart/x-mixed-replace") {
+	if a.body.stream || a.upload().running() || hasType(resp, recordStreams...) || asksForPatience(resp) {
 		return nil
 	}
 	_, err := peek.Whole(resp, limit)
 	return err
+}
+
+// recordStreams are the types whose records are meant to be read as they come.
+var recordStreams = []string{
+	"application/x-ndjson", "application/json-seq", "application/jsonl", "application/stream+json",
+	"application/vnd.amazon.eventstream", "multipart/x-mixed-replace",
+}
+
+// asksForPatience reports whether the headers say when to come back, or not to.
+// A broken body must not turn that into an error that is retried sooner.
+func asksForPatience(resp *http.Response) bool {
+	if resp.StatusCode < http.StatusInternalServerError {
+		return resp.StatusCode == http.StatusTooManyRequests
+	}
+	_, ok := classify.RetryAfter(resp.Header)
+	return ok
 }

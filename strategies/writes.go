@@ -1,7 +1,6 @@
 package strategies
 
 import (
-	"crypto/rand"
 	"net/http"
 
 	"github.com/steady-http/steady/classify"
@@ -34,11 +33,9 @@ func (w Writes) MarshalText() ([]byte, error) { return []byte(w.String()), nil }
 func (w *Writes) UnmarshalText(text []byte) error { return writesNames.parse(text, w) }
 
 // RepeatWrite returns a copy of req that uses the given step in place of
-// Retry.Writes. The step holds for that request and its shallow copies alone:
-// not for a Clone, a redirect, or another request that reuses its context.
+// Retry.Writes. A higher step holds for that request and its shallow copies alone.
+// A lower one also binds its clones and redirects, and whatever reuses its context.
 func RepeatWrite(req *http.Request, step Writes) *http.Request { return repeat.Grant(req, int(step)) }
-
-const idempotencyKey = "Idempotency-Key"
 
 // A gate decides whether one request may be sent twice. No classifier has a say
 // in it. The zero gate is that of a safe method.
@@ -50,18 +47,24 @@ type gate struct {
 	uncertain bool
 }
 
+// step returns the step that holds for req.
 func (o *Retry) step(req *http.Request) Writes {
-	if step, ok := repeat.Granted(req); ok {
-		return Writes(step)
+	step := Writes(repeat.Step(req, int(o.Writes)))
+	if step == WritesAlways && o.owesKey(req) {
+		return WritesIdempotent // the same once it has its key, and no Hedge copies it before
 	}
-	return o.Writes
+	return step
+}
+
+func (o *Retry) owesKey(req *http.Request) bool {
+	return o.GenerateIdempotencyKey && (req.Method == http.MethodPost || req.Method == http.MethodPatch) && !repeat.HasKey(req)
 }
 
 func gateFor(req *http.Request, step Writes) gate {
 	if classify.SafeMethod(req.Method) {
 		return gate{}
 	}
-	keyed := req.Header.Get(idempotencyKey) != ""
+	keyed := repeat.HasKey(req)
 	switch {
 	case step == WritesAlways, step == WritesIdempotent && (keyed || idempotent(req.Method)):
 		return gate{keyed: keyed}
@@ -76,16 +79,13 @@ func idempotent(method string) bool { return method == http.MethodPut || method 
 // admitWrite returns the gate for a write, and the request with the key that it is due.
 func (o *Retry) admitWrite(c *call, req *http.Request) (gate, *http.Request) {
 	step := o.step(req)
-	if o.GenerateIdempotencyKey && (step == WritesIdempotent || step == WritesAlways) &&
-		(req.Method == http.MethodPost || req.Method == http.MethodPatch) && req.Header.Get(idempotencyKey) == "" {
+	if step == WritesIdempotent && o.owesKey(req) {
 		key := c.earlier.idempotencyKey
-		if key == "" {
-			key = `"` + rand.Text() + `"`
+		if key == "" || req.Response == nil { // a layer above may send writes of its own
+			key = repeat.NewKey()
 		}
 		c.leave(func(h *hop) { h.idempotencyKey = key })
-		req = new(*req)
-		req.Header = cloneHeader(req.Header)
-		req.Header.Set(idempotencyKey, key)
+		req = repeat.WithKey(req, key)
 	}
 	return gateFor(req, step), req
 }

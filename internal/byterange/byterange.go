@@ -21,14 +21,14 @@ type Rest struct {
 	next           int64 // the offset of the next byte
 	end            int64 // the offset past the last byte wanted, or unknown
 	size           int64 // of the whole resource, or unknown
-	partEnd        int64 // where the current response ends, or unknown
 }
 
 // Of describes a response's body, if it can be continued safely.
 func Of(resp *http.Response) (Rest, bool) {
-	r := Rest{etag: resp.Header.Get("Etag"), encoding: encodingOf(resp), end: unknown, size: unknown, partEnd: unknown}
+	r := Rest{etag: resp.Header.Get("Etag"), encoding: encodingOf(resp), end: unknown, size: unknown}
 	strong := len(r.etag) >= 2 && r.etag[0] == '"' && r.etag[len(r.etag)-1] == '"' && len(resp.Header["Etag"]) == 1
-	if !strong || resp.Uncompressed || resp.Header.Get("Accept-Ranges") == "none" {
+	// Trailers belong to one response, so a continued body would end without them.
+	if !strong || resp.Uncompressed || len(resp.Trailer) > 0 || strings.EqualFold(resp.Header.Get("Accept-Ranges"), "none") {
 		return r, false
 	}
 	ok := resp.StatusCode == http.StatusOK
@@ -37,7 +37,6 @@ func Of(resp *http.Response) (Rest, bool) {
 	} else if resp.ContentLength > 0 {
 		r.end, r.size = resp.ContentLength, resp.ContentLength
 	}
-	r.partEnd = r.end
 	return r, ok
 }
 
@@ -48,7 +47,7 @@ func encodingOf(resp *http.Response) string {
 // Advance accounts for one Read, and corrects its result: an end that comes
 // early is io.ErrUnexpectedEOF, and a break after the last byte is io.EOF.
 func (r *Rest) Advance(n int, err error) (int, error) {
-	if r.partEnd != unknown && int64(n) > r.partEnd-r.next {
+	if r.end != unknown && int64(n) > r.end-r.next {
 		return 0, ErrTooLong
 	}
 	r.next += int64(n)
@@ -73,7 +72,7 @@ func (r *Rest) Request(header http.Header) {
 	header.Set("If-Range", r.etag)
 }
 
-// ContinuedBy reports whether resp holds the next bytes of the same version.
+// ContinuedBy reports whether resp holds all the rest of the same version.
 func (r *Rest) ContinuedBy(resp *http.Response) bool {
 	start, end, size, ok := partOf(resp)
 	if !ok || resp.StatusCode != http.StatusPartialContent || resp.Uncompressed ||
@@ -87,7 +86,6 @@ func (r *Rest) ContinuedBy(resp *http.Response) bool {
 		}
 		r.end, r.size = size, size
 	}
-	r.partEnd = end
 	return end == r.end && (r.size == unknown || size == r.size)
 }
 
@@ -101,7 +99,7 @@ func partOf(resp *http.Response) (start, end, size int64, ok bool) {
 	span, whole, _ := strings.Cut(part, "/")
 	first, last, _ := strings.Cut(span, "-")
 	start, end, size = offset(first), offset(last)+1, offset(whole)
-	ok = strings.EqualFold(unit, "bytes") && start >= 0 && end > start && (whole == "*" || size >= end) &&
+	ok = strings.ToLower(unit) == "bytes" && start >= 0 && end > start && (whole == "*" || size >= end) &&
 		(resp.ContentLength < 0 || resp.ContentLength == end-start)
 	return start, end, size, ok
 }

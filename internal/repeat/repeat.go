@@ -1,4 +1,5 @@
-// Package repeat binds the permission to repeat a write to one request.
+// Package repeat marks a write as one that may be sent again: for the transport
+// with a permission, and for the server with an Idempotency-Key.
 //
 // The permission travels in the context but names the request by the address
 // of its URL, which shallow copies share and a new request cannot have.
@@ -18,6 +19,8 @@ type grant struct {
 	step   int
 }
 
+func (g grant) names(req *http.Request) bool { return g.url == req.URL && g.method == req.Method }
+
 // Grant returns a copy of req that may be repeated at the given step.
 func Grant(req *http.Request, step int) *http.Request {
 	if req.URL == nil {
@@ -29,16 +32,24 @@ func Grant(req *http.Request, step int) *http.Request {
 	return req
 }
 
-// Granted returns the step granted to this very request, if there is one.
-func Granted(req *http.Request) (step int, ok bool) {
+// Step returns the step for req, given the transport's. A grant to another
+// request can only lower it: req may be a clone or a redirect of a write that
+// must not be repeated.
+func Step(req *http.Request, configured int) int {
 	g, ok := req.Context().Value(key{}).(grant)
-	return g.step, ok && g.url == req.URL && g.method == req.Method
+	switch {
+	case !ok:
+		return configured
+	case g.names(req):
+		return g.step
+	}
+	return min(g.step, configured)
 }
 
 // Carry returns to, a rewritten copy of from, with whatever from was granted.
 func Carry(from, to *http.Request) *http.Request {
-	if step, ok := Granted(from); ok {
-		return Grant(to, step)
+	if g, ok := from.Context().Value(key{}).(grant); ok && g.names(from) {
+		return Grant(to, g.step)
 	}
 	return to
 }

@@ -82,8 +82,7 @@ func (j judge) client(options steady.Options, breakers []strategies.BreakerStatu
 	}
 
 	endpoints := endpointsOf(options)
-	groups := endpoints.group(breakers)
-	for _, members := range groups {
+	for _, members := range endpoints.group(breakers) {
 		result = worst(result, j.endpoints(endpoints, members))
 	}
 	for i := range breakers {
@@ -91,9 +90,7 @@ func (j judge) client(options steady.Options, breakers []strategies.BreakerStatu
 		if b.State == strategies.StateClosed {
 			continue
 		}
-		// The key that a call starts with decides nothing where endpoints take over.
-		_, takenOver := groups[b.Key]
-		if _, _, isEndpoint := endpoints.split(b.Key); !isEndpoint && !takenOver {
+		if _, _, isEndpoint := endpoints.split(b.Key); !isEndpoint {
 			var alone pool
 			j.add(&alone, b.Key, b.State)
 			result = worst(result, alone.finding())

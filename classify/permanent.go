@@ -25,7 +25,7 @@ func permanent(req *http.Request, err error) bool {
 }
 
 func is[E error](err error) bool {
-	_, ok := errors.AsType[E](err) //nolint:errcheck // only the match matters
+	_, ok := errors.AsType[E](err)
 	return ok
 }
 

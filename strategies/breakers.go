@@ -66,7 +66,7 @@ func (b *Breakers) worth(h *hostState) table.Worth {
 		return table.Pinned
 	case p != nil && p.state == StateIsolated:
 		return table.Low // it would come back isolated, as all are
-	case !p.closed() || c.streak > 0, h.throttle.Load() != nil && h.throttle.Load().paused():
+	case !p.closed() || c.streak > 0, h.budget.drawnOn(), h.throttle.Load() != nil && h.throttle.Load().paused():
 		return table.High
 	}
 	return table.Low

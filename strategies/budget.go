@@ -43,4 +43,6 @@ func (b *budget) earn(o Budget) {
 	}
 }
 
+func (b *budget) drawnOn() bool { return b.spent.Load() > 0 }
+
 func (b *budget) refund() { b.earn(Budget{Ratio: 1}) }

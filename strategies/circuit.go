@@ -85,7 +85,7 @@ func (c *circuit) admit(o *Breaker, now clock.Instant) (ticket, transition, *Ref
 
 	var change transition
 	p := c.phase.Load()
-	if p.closed() {
+	if p.closed() || o.off() {
 		return ticket{phase: p}, change, nil
 	}
 	if p.state == StateOpen {
@@ -140,6 +140,14 @@ func (c *circuit) record(o *Breaker, t ticket, result outcome, now clock.Instant
 	if p != t.phase {
 		return transition{}
 	}
+	// A breaker that is off may share the circuit with one that is on. It counts
+	// nothing, but has seen for itself when the host is back.
+	if o.off() {
+		if result.verdict == classify.Healthy && !p.closed() {
+			return c.enter(&phase{state: StateClosed, since: now})
+		}
+		return transition{}
+	}
 	if result.verdict == classify.Transient {
 		c.last = result.failure
 	}
@@ -179,10 +187,10 @@ func (c *circuit) shouldOpen(o *Breaker, now clock.Instant) bool {
 
 func (c *circuit) recordProbe(o *Breaker, t ticket, verdict classify.Verdict, now clock.Instant) transition {
 	p := t.phase
-	switch {
-	case verdict == classify.Healthy, o.off():
+	switch verdict {
+	case classify.Healthy:
 		return c.enter(&phase{state: StateClosed, since: now})
-	case verdict == classify.Transient:
+	case classify.Transient:
 		// The jitter keeps a fleet of clients from probing in step.
 		longest := min(doubled(o.BreakDuration, p.failedProbes+1), growthCap(o.BreakDuration, o.MaxBreakDuration))
 		pause := between(max(o.BreakDuration, longest/2), longest)

@@ -2,6 +2,7 @@ package strategies
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"errors"
 	"net"
@@ -46,6 +47,10 @@ func (c *call) judgeResponse(a *attempt, req *http.Request, resp *http.Response)
 func (c *call) judgeError(a *attempt, req *http.Request, err error, start clock.Instant) error {
 	c.verdict, c.health, c.hasRetryAfter = classify.Ignored, classify.Ignored, false
 	timeout := a.timedOut(c.now)
+	if timeout == nil && c.now >= c.ownDeadline() {
+		// The same timeout runs above a user's layer too, and may have rung there first.
+		timeout, _ = errors.AsType[*TimeoutError](context.Cause(a.Context))
+	}
 	if upload := a.upload(); upload != nil {
 		if timeout != nil || c.abandoned() != "" {
 			upload.noteStall()
@@ -56,7 +61,8 @@ func (c *call) judgeError(a *attempt, req *http.Request, err error, start clock.
 		upload.Close()
 	}
 	excused := c.excused.Load()
-	hadFairChance := !excused && c.now.Sub(a.upload().since(start)) >= c.host.Value.latency.fairChance()
+	given := c.now.Sub(a.upload().since(start))
+	hadFairChance := !excused && given >= c.host.Value.latency.fairChance()
 
 	if timeout != nil {
 		// A copy, since the base may still be reading the context's cause.
@@ -69,7 +75,9 @@ func (c *call) judgeError(a *attempt, req *http.Request, err error, start clock.
 		if !excused {
 			c.classify(req, nil, err)
 		}
-		if timeout.Reason == ReasonTotalTimeout && !hadFairChance {
+		// Most of what the transport ever allows is a fair chance, however short that is.
+		hadMostOfIt := c.options.TotalTimeout == nil && given > timeout.Limit/2
+		if timeout.Reason == ReasonTotalTimeout && !hadFairChance && !hadMostOfIt {
 			c.health = classify.Ignored
 		}
 		return err

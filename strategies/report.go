@@ -55,7 +55,8 @@ func (r Report) String() string {
 type reportLog struct {
 	mu     sync.Mutex
 	events []Event
-	sealed bool // hedges that lost may still have something to say
+	spared time.Duration // of the waits that the events announce
+	sealed bool          // hedges that lost may still have something to say
 }
 
 func (l *reportLog) add(e Event) {
@@ -66,11 +67,18 @@ func (l *reportLog) add(e Event) {
 	}
 }
 
-func (l *reportLog) seal() []Event {
+// cutShort notes that a wait ended early, by so much.
+func (l *reportLog) cutShort(by time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.spared += by
+}
+
+func (l *reportLog) seal() (events []Event, spared time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.sealed = true
-	return l.events
+	return l.events, l.spared
 }
 
 // A reportTarget guards the caller's Report, since calls can share a context.
@@ -80,7 +88,7 @@ type reportTarget struct {
 }
 
 func (t *reportTarget) write(log *reportLog, arrived, redirected bool) {
-	events := log.seal()
+	events, spared := log.seal()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	r := t.report
@@ -88,6 +96,7 @@ func (t *reportTarget) write(log *reportLog, arrived, redirected bool) {
 		*r = Report{}
 	}
 	r.Events = append(r.Events, events...)
+	r.Waited -= spared
 	r.MayHaveArrived = r.MayHaveArrived || arrived
 	for _, e := range events {
 		switch e.Kind {

@@ -86,13 +86,10 @@ func (s *retryStage) send(c *call, req *http.Request) (*http.Response, error) {
 			}
 			return resp, err
 		}
-		plan, withheld := s.plan(c, req, gate, retry, maxRetries)
-		if withheld != "" {
-			c.emit(Event{Kind: EventRetryWithheld, Attempt: retry, Status: statusOf(resp), Reason: withheld})
+		plan, ok := s.decide(c, req, resp, gate, retry, maxRetries)
+		if !ok {
 			return resp, err
 		}
-		c.emit(Event{Kind: EventRetry, Attempt: retry, Status: statusOf(resp), Reason: c.reason, Duration: plan.wait})
-
 		var sent bool
 		if resp, sent, err = s.again(c, req, plan, resp, err); !sent {
 			return resp, err
@@ -106,7 +103,25 @@ type retryPlan struct {
 	paid  bool // from the budget
 }
 
-// plan decides on a retry, or says why there will be none.
+// decide settles whether a transient failure is retried, and tells the observers.
+func (s *retryStage) decide(c *call, req *http.Request, last *http.Response, gate gate, retry, maxRetries int) (retryPlan, bool) {
+	panicked := true // in a DelayFunc or an observer
+	defer func() {
+		if panicked {
+			closeResponse(last)
+		}
+	}()
+	plan, withheld := s.plan(c, req, gate, retry, maxRetries)
+	if withheld != "" {
+		c.emit(Event{Kind: EventRetryWithheld, Attempt: retry, Status: statusOf(last), Reason: withheld})
+	} else {
+		c.emit(Event{Kind: EventRetry, Attempt: retry, Status: statusOf(last), Reason: c.reason, Duration: plan.wait})
+	}
+	panicked = false
+	return plan, withheld == ""
+}
+
+// plan returns the terms of a retry, or why there will be none.
 func (s *retryStage) plan(c *call, req *http.Request, gate gate, retry, maxRetries int) (plan retryPlan, withheld Reason) {
 	if withheld = gate.check(c, req); withheld != "" {
 		return plan, withheld
@@ -145,10 +160,13 @@ func (s *retryStage) again(c *call, req *http.Request, plan retryPlan, last *htt
 	}
 	if err = c.sleepUntil(wake); err == nil {
 		err = c.replayBody(req)
+	} else if c.report != nil {
+		c.report.cutShort(max(0, wake.Sub(c.now)))
 	}
 	if err == nil {
 		var resp *http.Response
-		if resp, err = s.next.send(c, req); c.sent || resp != nil {
+		// A refusal from beneath a user's layer, or from a nested transport, looks sent.
+		if resp, err = s.next.send(c, req); resp != nil || c.sent && !c.reason.refusal() {
 			c.retried.Store(true)
 			return resp, true, err
 		}

@@ -19,12 +19,11 @@ const smallUpload = 64 << 10
 // An upload watches a request body for progress, and for faults that are the
 // caller's and not the host's.
 type upload struct {
-	source  io.ReadCloser
-	attempt *attempt
-	length  int64 // as declared; zero or less if unknown
-	sent    int64
+	source io.ReadCloser
+	length int64 // as declared; zero or less if unknown
+	sent   int64
 
-	stopWatching func() bool
+	unwatch      func() bool
 	lastProgress atomic.Int64 // a clock.Instant
 	reading      atomic.Bool
 	ended        atomic.Bool
@@ -41,9 +40,9 @@ func (a *attempt) watchUpload() {
 	if size, ok := inMemory(req.Body); ok && size <= smallUpload && size == req.ContentLength {
 		return
 	}
-	u := &upload{source: req.Body, attempt: a, length: req.ContentLength}
+	u := &upload{source: req.Body, length: req.ContentLength}
 	// HTTP/1.1 does not return from a cancelled request while a Read is blocked.
-	u.stopWatching = context.AfterFunc(a.Context, func() {
+	u.unwatch = context.AfterFunc(a.Context, func() {
 		u.noteStall()
 		u.Close()
 	})
@@ -59,7 +58,7 @@ func (u *upload) Read(p []byte) (int, error) {
 	n, err := u.source.Read(p)
 	u.sent += int64(n)
 
-	eof := err == io.EOF //nolint:errorlint // readers return EOF bare
+	eof := err == io.EOF
 	wrongLength := u.length > 0 && (u.sent > u.length || eof && u.sent < u.length)
 	if (wrongLength || err != nil && !eof) && !u.closed.Load() {
 		u.atFault.Store(true)
@@ -74,10 +73,15 @@ func (u *upload) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (u *upload) progress() {
-	now := clock.Now()
-	u.lastProgress.Store(int64(now))
-	u.attempt.progress(now)
+func (u *upload) progress() { u.lastProgress.Store(int64(clock.Now())) }
+
+// stopWatching comes just before the attempt's context is cancelled. An upload
+// that outlasts its response is left for that to close: net/http would not,
+// while its Read is blocked.
+func (u *upload) stopWatching() {
+	if !u.running() {
+		u.unwatch()
+	}
 }
 
 // noteStall blames the source if the attempt is ending while it waits for it.

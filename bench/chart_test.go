@@ -71,7 +71,7 @@ func chart(names []string, traces []trace) []byte {
 	fmt.Fprintf(c, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" font-family="sans-serif" font-size="11" fill="#24292f">`+"\n", chartWidth, bottom+30)
 	fmt.Fprintf(c, "<title>%s</title>\n"+`<rect width="100%%" height="100%%" fill="#fff"/>`+"\n", html.EscapeString(sc.name))
 	c.text(14, 26, `font-size="17" font-weight="bold"`, sc.name)
-	c.text(14, 44, "", fmt.Sprintf("%.0f calls a second. The shaded band is the fault.", sc.rate))
+	c.text(14, 44, "", fmt.Sprintf("%.0f calls a second%s. The shaded band is the fault.", sc.rate, sc.aside))
 	c.text(successLeft, chartTop-12, `font-size="12" font-weight="bold"`, "Calls that succeeded, by when they began")
 	c.text(loadLeft, chartTop-12, `font-size="12" font-weight="bold"`, "Requests a second at the faulty server")
 	for i, line := range lines {

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"math"
 	"net/http"
 	"runtime"
 	"testing"
@@ -26,7 +27,8 @@ func retained(t *testing.T, wrap wrapper, base http.RoundTripper, want error, ho
 	for n := range hosts {
 		require.ErrorIs(t, consume(transport.RoundTrip(get(context.Background(), hostURL(n)))), want)
 	}
-	defer runtime.KeepAlive(transport)
+	// A stopped timer can hold a stack for a while, so one that was let go could be freed during a later measurement.
+	t.Cleanup(func() { runtime.KeepAlive(transport) })
 	return liveHeap() - before
 }
 
@@ -55,5 +57,5 @@ func reportMemory(t *testing.T, s *section) {
 		held = append(held, retained(t, standard(), healthyBase, nil, hosts))
 		growth.add(whole(hosts), whole(held[i]/1024))
 	}
-	s.target("Flat: within 20% from 10,000 hosts to a million", held[2] <= 1.2*held[0], "%.2fx", held[2]/held[0])
+	s.target("Flat: within 20% from 10,000 hosts to a million", math.Abs(held[2]/held[0]-1) <= 0.2, "%.2fx", held[2]/held[0])
 }

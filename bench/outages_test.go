@@ -16,7 +16,10 @@ import (
 var outageSubjects = []subject{steadyDefault, failsafeDotnet, failsafeTuned, retryableAlone, retryableBroken}
 
 var (
-	hangScenario  = scenario{name: "60 s hang, 2 hosts", chart: "hang", rate: 150, length: time.Minute, fault: hang, host: oneInThreeHealthy}
+	hangScenario = scenario{
+		name: "60 s hang, 2 hosts", chart: "hang", aside: ", a third of them to a healthy host",
+		rate: 150, length: time.Minute, fault: hang, host: oneInThreeHealthy,
+	}
 	stormScenario = scenario{name: "Retry storm", chart: "storm", rate: 80, length: 20 * time.Second, fault: queueing(100, 10)}
 	quotaScenario = scenario{name: "Over quota", chart: "quota", rate: 100, length: time.Minute, fault: quota(70), servable: 0.7}
 	poolScenario  = scenario{name: "Worker pool slows", rate: 100, length: 30 * time.Second, fault: pool(20, exponential(150*time.Millisecond), 5)}
@@ -78,14 +81,17 @@ var outageMeasures = []struct {
 }
 
 func reportOutages(t *testing.T, s *section) {
+	columns := append([]string{"Scenario"}, names(outageSubjects)...)
 	var tables []*table
 	for _, m := range outageMeasures {
-		tables = append(tables, s.table(m.caption, append([]string{"Scenario"}, names(outageSubjects)...)...))
+		tables = append(tables, s.table(m.caption, columns...))
 	}
+	failed := s.table("All calls that failed, lost or not", columns...)
 	addRow := func(label string, tallies []tally) {
 		for i, m := range outageMeasures {
 			tables[i].add(label, leastInBold(tallies, m.of)...)
 		}
+		failed.add(label, leastInBold(tallies, func(t tally) float64 { return t.failed })...)
 	}
 	better := s.table("Where a peer loses fewer calls", "Scenario", "Peer", "Lost: peer / steady", "Wasted: peer / steady", "Waited: peer / steady")
 	group := func(label string, scenarios []scenario) []tally {

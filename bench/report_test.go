@@ -25,18 +25,20 @@ const (
 )
 
 // Each section fills the part of the page between the markers of its name.
+// Memory goes first, while no other section's timers keep garbage alive.
 var sections = []struct {
 	name    string
 	measure func(*testing.T, *section)
 }{
+	{"memory", reportMemory},
+	{"overhead", reportOverhead},
+	{"features", reportFeatures},
+	{"sockets", reportSockets},
+	{"download", reportDownload},
 	{"outages", reportOutages},
 	{"hedging", reportHedging},
 	{"quota", reportQuota},
 	{"adaptive", reportAdaptive},
-	{"overhead", reportOverhead},
-	{"sockets", reportSockets},
-	{"memory", reportMemory},
-	{"download", reportDownload},
 }
 
 // TestReport fails if a subject misbehaves. A missed target is only reported,
@@ -52,6 +54,9 @@ func TestReport(t *testing.T) {
 			start := time.Now()
 			each.measure(t, &s)
 			text := s.markdown() + "\nMeasured on " + hardware() + ".\n"
+			if *brief {
+				text += "This was a rough run, with `-brief`.\n"
+			}
 			fmt.Printf("## %s (%.0f s)\n\n%s\n", each.name, time.Since(start).Seconds(), text)
 			for _, target := range s.targets {
 				verdicts = append(verdicts, fmt.Sprintf("%-6s %s: %s: %s", target.verdict(), each.name, target.claim, target.measured))

@@ -19,6 +19,7 @@ import (
 type scenario struct {
 	name   string
 	chart  string  // the file name of its chart, if it has one
+	aside  string  // added to the rate in the chart
 	rate   float64 // calls a second, from all clients to all hosts
 	length time.Duration
 	fault  fault

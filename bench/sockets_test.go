@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"fmt"
+	"math"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -10,6 +11,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/steady-http/steady"
 	"github.com/steady-http/steady/httptestutil"
@@ -27,6 +30,9 @@ func (c socketCase) String() string {
 	return fmt.Sprintf("%s, %s, %d at once", protocol, size, c.callers)
 }
 
+// A heavy case takes seconds for one call from each caller.
+func (c socketCase) heavy() bool { return c.size*c.callers > 1e9 }
+
 // Without TLS the base is at its cheapest, so a wrapper's share is at its largest.
 func (c socketCase) protocols() *http.Protocols {
 	var protocols http.Protocols
@@ -36,8 +42,9 @@ func (c socketCase) protocols() *http.Protocols {
 }
 
 func (c socketCase) serve(t *testing.T) (url string) {
-	body := make([]byte, c.size)
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	bodies := map[string][]byte{"/": make([]byte, c.size), "/small": smallBody}
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		body := bodies[req.URL.Path]
 		w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 		_, _ = w.Write(body) // the client reports a short body
 	}))
@@ -48,6 +55,8 @@ func (c socketCase) serve(t *testing.T) (url string) {
 }
 
 type dialCount struct{ dials, calls atomic.Int64 }
+
+func (c *dialCount) share() float64 { return float64(c.dials.Load()) / float64(c.calls.Load()) }
 
 // warmCallers have the connections that they need, on a default base of their own.
 func (c socketCase) warmCallers(t *testing.T, wrap wrapper, url string) (workload, *dialCount) {
@@ -64,52 +73,61 @@ func (c socketCase) warmCallers(t *testing.T, wrap wrapper, url string) (workloa
 		count.calls.Add(1)
 		return transport.RoundTrip(req)
 	}), url)
-	w.warmUp(t)
+	// A connection is busy until its body is read, so this opens one for each caller.
+	var unread []*http.Response
+	for range c.callers {
+		unread = append(unread, must(transport.RoundTrip(get(t.Context(), url+"/small"))))
+	}
+	for _, resp := range unread {
+		require.NoError(t, consume(resp, nil))
+	}
+	if !c.heavy() {
+		w.calibrate(t)
+	}
 	count.dials.Store(0)
 	count.calls.Store(0)
 	return w, count
 }
 
 // measure returns the bare base's calls a second, each wrapper's share of that,
-// and the share of the first wrapper's calls that dialled.
-func (c socketCase) measure(t *testing.T, wrappers ...wrapper) (perSecond float64, shares []float64, dialled float64) {
+// and the dials of the bare base and then of each wrapper.
+func (c socketCase) measure(t *testing.T, wrappers ...wrapper) (perSecond float64, shares []float64, counts []*dialCount) {
 	url := c.serve(t)
 	var workloads []workload
-	var counts []*dialCount
 	for _, wrap := range append([]wrapper{bare}, wrappers...) {
 		w, count := c.warmCallers(t, wrap, url)
 		workloads, counts = append(workloads, w), append(counts, count)
 	}
-	rounds := race(t, 5*time.Second, workloads...)
+	rounds := race(t, 7*time.Second, workloads...)
 	for _, wrapped := range rounds[1:] {
 		shares = append(shares, median(rounds[0], wrapped, func(bare, wrapped cost) float64 { return bare.ns / wrapped.ns }))
 	}
 	perSecond = median(rounds[0], rounds[0], func(bare, _ cost) float64 { return 1e9 / bare.ns })
-	return perSecond, shares, float64(counts[1].dials.Load()) / float64(counts[1].calls.Load())
+	return perSecond, shares, counts
 }
 
 func reportSockets(t *testing.T, s *section) {
-	table := s.table("Throughput, as a share of the bare base transport's", "Case", "Bare, calls/s", bySteady, byFailsafe, byRetryable, "steady's calls that dialled")
-	leastShare, mostDialled := 1.0, 0.0
+	table := s.table("Throughput, as a share of the bare base transport's", "Case", "Bare, calls/s", bySteady, "Bare again", byFailsafe, byRetryable, "Calls that dialled: steady / bare")
+	leastShare, mostDialled := math.Inf(1), 0.0
 	for _, c := range []socketCase{
 		{1, 1e3, 1}, {1, 1e3, 256}, {1, 1e7, 1}, {1, 1e7, 256},
 		{2, 1e3, 1}, {2, 1e3, 256}, {2, 1e7, 1}, {2, 1e7, 256},
 	} {
-		wrappers := []wrapper{standard(), tuned.wrap, retryable(time.Second)}
-		if c.size*c.callers > 1e9 {
+		wrappers := []wrapper{standard(), bare, tuned.wrap, retryable(time.Second)}
+		if c.heavy() {
 			if *brief {
 				continue
 			}
-			wrappers = wrappers[:1] // one turn takes seconds
+			wrappers = wrappers[:1]
 		}
 		t.Run(c.String(), func(t *testing.T) {
-			perSecond, shares, dialled := c.measure(t, wrappers...)
-			cells := []string{whole(perSecond), "", "", "", fmt.Sprintf("%.2f%%", 100*dialled)}
+			perSecond, shares, counts := c.measure(t, wrappers...)
+			cells := []string{whole(perSecond), "", "", "", "", fmt.Sprintf("%.2f%% / %.2f%%", 100*counts[1].share(), 100*counts[0].share())}
 			for i, share := range shares {
 				cells[1+i] = percent(share)
 			}
 			table.add(c.String(), cells...)
-			leastShare, mostDialled = min(leastShare, shares[0]), max(mostDialled, dialled)
+			leastShare, mostDialled = min(leastShare, shares[0]), max(mostDialled, counts[1].share())
 		})
 	}
 	s.target("95% of the bare throughput in every case", leastShare >= 0.95, "%s at least", percent(leastShare))

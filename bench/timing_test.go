@@ -57,14 +57,17 @@ func (w workload) run(t *testing.T, times int) cost {
 	return cost{float64(elapsed) / ops, float64(after.Mallocs-before.Mallocs) / ops}
 }
 
-// turn is long enough for a workload to pay for collecting its own garbage.
-const turn = 25 * time.Millisecond
+// turn is long enough for a workload to pay for collecting its own garbage,
+// and for the start of its goroutines not to matter.
+func (w workload) turn() time.Duration {
+	return 25*time.Millisecond + time.Duration(len(w))*300*time.Microsecond
+}
 
-// warmUp returns how many times to run the workload in one turn.
-func (w workload) warmUp(t *testing.T) int {
+// calibrate returns how many times to run the workload in one turn.
+func (w workload) calibrate(t *testing.T) int {
 	for times := 1; ; times *= 4 {
-		if each := w.run(t, times).ns * float64(len(w)); each*float64(times) >= float64(turn/4) {
-			return max(1, int(float64(turn)/each))
+		if each := w.run(t, times).ns * float64(len(w)); each*float64(times) >= float64(w.turn()/4) {
+			return max(1, int(float64(w.turn())/each))
 		}
 	}
 }
@@ -72,13 +75,13 @@ func (w workload) warmUp(t *testing.T) int {
 // race gives the workloads a turn each, round after round for about the given
 // time, so that the machine's moods strike all alike. It returns each one's costs by round.
 func race(t *testing.T, budget time.Duration, workloads ...workload) [][]cost {
-	fewestRounds := 5
+	fewestRounds := 3
 	if *brief {
 		fewestRounds, budget = 1, budget/8
 	}
 	times, costs := make([]int, len(workloads)), make([][]cost, len(workloads))
 	for i, w := range workloads {
-		times[i] = w.warmUp(t)
+		times[i] = w.calibrate(t)
 	}
 	runtime.GC()
 	for round, start := 0, time.Now(); round < fewestRounds || time.Since(start) < budget; round++ {
@@ -165,7 +168,7 @@ func (c contest) decide(t *testing.T) standings {
 		for column, w := range c.enter(t) {
 			columns, workloads = append(columns, column), append(workloads, w)
 		}
-		rounds := race(t, time.Duration(13*len(workloads))*turn, workloads...)
+		rounds := race(t, time.Duration(13*len(workloads))*workloads[0].turn(), workloads...)
 		subtract := make([]cost, len(rounds[0]))
 		if i := slices.Index(columns, baseline); i >= 0 {
 			subtract = rounds[i]

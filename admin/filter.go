@@ -25,6 +25,8 @@ func parseFilter(source Source, query url.Values) (filter, error) {
 	return f, nil
 }
 
+// excludes keeps the keys that contain the search, and the state that it names,
+// as the API or the page spells it.
 func (f filter) excludes(b strategies.BreakerStatus) bool {
-	return f.search != "" && f.search != string(b.State) && !strings.Contains(strings.ToLower(b.Key), f.search)
+	return f.search != "" && strings.ReplaceAll(f.search, "-", "_") != string(b.State) && !strings.Contains(strings.ToLower(b.Key), f.search)
 }

@@ -14,6 +14,8 @@ import (
 	"sync"
 	"time"
 	"unicode/utf8"
+
+	"github.com/steady-http/steady/strategies"
 )
 
 // hostsPerPage bounds the page for each client, however many hosts it has.
@@ -133,7 +135,11 @@ func newRow(host hostView, client string) row {
 		StateLabel: strings.ReplaceAll(string(host.State), "_", "-"),
 	}
 	if !host.Since.IsZero() {
-		r.Age = max(0, time.Since(host.Since)).Truncate(time.Second).String()
+		r.Age = "for "
+		if host.State == strategies.StateOpen || host.State == strategies.StateHalfOpen {
+			r.Age = "down " // the age is that of the outage, not of the state
+		}
+		r.Age += max(0, time.Since(host.Since)).Truncate(time.Second).String()
 	}
 	if host.Attempts > 0 {
 		r.Rate = fmt.Sprintf("%.0f%%", 100*host.FailureRate)

@@ -44,9 +44,7 @@ function replaceMain(fresh) {
   const main = document.querySelector("main");
   const identity = (control) => control.getAttribute("value") ?? control.getAttribute("href");
   const focused = main.contains(document.activeElement) && identity(document.activeElement);
-  const offsets = [...main.querySelectorAll(".hosts")].map((hosts) => hosts.scrollLeft);
   main.replaceWith(fresh);
-  fresh.querySelectorAll(".hosts").forEach((hosts, i) => (hosts.scrollLeft = offsets[i] ?? 0));
   [...fresh.querySelectorAll("button, a")].find((control) => identity(control) === focused)?.focus({ preventScroll: true });
 }
 

@@ -45,18 +45,22 @@ func TestPageTellsEachState(t *testing.T) {
 		d.callHosts(1)
 		time.Sleep(50 * time.Millisecond)
 
-		page := ask(newHandler(t, sourceOf(d, newDependency(t, "")), admin.Options{}), "GET /").Body.String()
+		h := newHandler(t, sourceOf(d, newDependency(t, "")), admin.Options{})
+		page := ask(h, "GET /").Body.String()
 		assert.Equal(t, []string{
-			"https://a.test:443 open 1m0s – 0 next call",
-			"https://b.test:443 half-open 1m0s – 1 –",
-			"https://c.test:443 open 0s 100% of 1 0 in 0.2 s",
-			"db isolated 1m0s – 0 –",
+			"https://a.test:443 open down 1m0s – 0 next call",
+			"https://b.test:443 half-open down 1m0s probes so far: 1 1 –",
+			"https://c.test:443 open down 0s 100% of 1 0 in 0.2 s",
+			"db isolated for 1m0s – 0 –",
 			"https://host-0000.test:443 closed 0% of 1 0 –",
 		}, rows(page))
 		for _, want := range []string{"2 open", "1 half-open", "1 isolated", "1 closed", "1 in flight, 0 queued", "(unnamed)", "No host has been called yet.", ">read-only<"} {
 			assert.Contains(t, page, want)
 		}
 		assert.NotContains(t, page, "<button")
+		for _, spelling := range []string{"half-open", "half_open"} {
+			assert.Equal(t, rows(page)[1:2], rows(ask(h, "GET /?q="+spelling).Body.String()))
+		}
 	})
 }
 
@@ -95,7 +99,7 @@ func TestHostileNamesStayTextAndReachTheAPIIntact(t *testing.T) {
 		d := newDependency(t, key)
 		require.NoError(t, d.Breakers().Reset(key))
 		h := newHandler(t, sourceOf(d), anyone)
-		w := ask(h, `GET /?q=`)
+		w := ask(h, "GET /")
 		page := w.Body.String()
 		assert.Equal(t, []string{shown, shown}, matches(page, `<bdi>([^<]*)</bdi>`))
 		assert.Contains(t, w.Header().Get("Content-Security-Policy"), "default-src 'none'")

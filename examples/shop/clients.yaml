@@ -17,5 +17,5 @@ clients:
 
   # Nice to have: a short wait, no retry, and a fallback in the code.
   recommendations:
-    total_timeout: 200ms
+    total_timeout: 500ms
     retry: {max_retries: 0}

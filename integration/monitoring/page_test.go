@@ -226,6 +226,7 @@ func manyHostsStayUsable(browser context.Context, t *testing.T) {
 	require.NoError(t, err)
 	b.do(chromedp.EmulateViewport(400, 800), chromedp.Navigate(s.URL+prefix))
 	assert.True(t, evaluate[bool](b, noSidewaysScroll))
+	assert.True(t, evaluate[bool](b, `document.querySelector("tbody [value^=reset]").getBoundingClientRect().right <= innerWidth`))
 	b.screenshot("dark-phone")
 }
 

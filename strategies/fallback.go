@@ -7,6 +7,7 @@ import (
 
 	"github.com/steady-http/steady/classify"
 	"github.com/steady-http/steady/internal/clock"
+	"github.com/steady-http/steady/internal/stale"
 )
 
 // Fallback answers in place of a call that ended in a transient failure or was
@@ -46,13 +47,17 @@ type fallbackStage struct {
 }
 
 func (s *fallbackStage) send(c *call, req *http.Request) (*http.Response, error) {
-	resp, err := s.next.send(c, req)
 	if c.function != nil {
-		return resp, err
+		return s.next.send(c, req)
 	}
+	var asked stale.Version
+	if s.LastGood != nil {
+		asked = s.LastGood.store.Version()
+	}
+	resp, err := s.next.send(c, req)
 	if c.verdict != classify.Transient && !c.reason.refusal() || c.abandoned() != "" {
 		if s.LastGood != nil && resp != nil {
-			s.LastGood.store.Observe(req, resp)
+			s.LastGood.store.Observe(req, resp, asked)
 		}
 		return resp, err
 	}
@@ -99,15 +104,22 @@ func (s *fallbackStage) replace(req *http.Request, original *http.Response, fail
 		return nil, false, err
 	}
 
-	replaced = answer != original || answer.StatusCode != before.StatusCode
-	if answer.Body == before.Body {
+	replaced = answer != original || answer.StatusCode != before.StatusCode || answer.Body == nil
+	size, selfContained := inMemory(answer.Body)
+	switch {
+	case answer.Body == before.Body:
 		unused = nil
-	} else if answer == original && answer.Body != nil {
+	case selfContained, answer.Body == nil, answer.Body == http.NoBody:
+		replaced = replaced || size != before.ContentLength
+	case original != nil && answer.Body == original.Body:
 		// The new body may be reading from the old one, as after classify.Peek.
 		afterBody(answer, func() { before.Body.Close() })
 		unused = nil
+		if replaced && answer.ContentLength == before.ContentLength {
+			answer.ContentLength = -1
+		}
 	}
-	return answer, replaced || answer.Body == nil, nil
+	return answer, replaced, nil
 }
 
 // complete fills in what clients and proxies expect of a response, in a copy,
@@ -134,6 +146,10 @@ func complete(partial *http.Response, req *http.Request) *http.Response {
 	}
 	if resp.ContentLength < 0 || resp.Header.Get("Content-Length") != strconv.FormatInt(resp.ContentLength, 10) {
 		resp.Header.Del("Content-Length")
+	}
+	if req.Method == http.MethodHead {
+		resp.Body.Close()
+		resp.Body = http.NoBody
 	}
 	return &resp
 }

@@ -14,7 +14,7 @@ type directives map[string]string
 
 func parseDirectives(header http.Header) directives {
 	var d directives
-	for _, line := range header["Cache-Control"] {
+	for _, line := range values(header, "Cache-Control") {
 		for item := range headerlist.Split(line, ',') {
 			name, value, _ := strings.Cut(item, "=")
 			name = strings.ToLower(strings.TrimSpace(name))

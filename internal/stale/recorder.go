@@ -19,7 +19,7 @@ func (r *recorder) Read(p []byte) (int, error) {
 	if r.done == nil {
 		return n, err
 	}
-	failed := err != nil && err != io.EOF //nolint:errorlint // readers return EOF bare
+	failed := err != nil && err != io.EOF
 	if failed || int64(len(r.copied)+n) > r.room {
 		r.done, r.copied = nil, nil
 		return n, err

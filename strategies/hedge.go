@@ -3,6 +3,7 @@ package strategies
 import (
 	"context"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/steady-http/steady/classify"
@@ -59,7 +60,7 @@ func (s *hedgeStage) send(c *call, req *http.Request) (*http.Response, error) {
 
 	c.now, c.result = clock.Now(), winner.call.result
 	c.sent, c.unsent = r.sent, false
-	if r.timing != nil && c.verdict == classify.Healthy && !r.firstFailed {
+	if r.timing != nil && c.verdict == classify.Healthy && !r.firstFailed && !r.queued.Load() {
 		// If a hedge won, this is only a lower bound, but it ranks above the delay all the same.
 		r.timing.observe(c.now.Sub(r.start), s.Quantile)
 	}
@@ -70,13 +71,22 @@ func (s *hedgeStage) allowed(c *call, req *http.Request) bool {
 	if c.function != nil || req.Method == http.MethodConnect || len(req.Header["Upgrade"]) > 0 {
 		return false
 	}
-	if hasBody(req) {
-		// Nothing promises that another GetBody gives readers that can run side by side.
-		if _, ok := inMemory(req.Body); !ok || req.GetBody == nil {
-			return false
-		}
+	return gateFor(req, s.retry.step(req)) == gate{} && (!hasBody(req) || independentCopies(c, req))
+}
+
+// independentCopies reports whether GetBody gives readers that can run side by
+// side. Nothing promises that, and some rewind the one reader that they have.
+func independentCopies(c *call, req *http.Request) bool {
+	if _, ok := inMemory(c.body); !ok || req.GetBody == nil {
+		return false
 	}
-	return gateFor(req, s.retry.step(req)) == gate{}
+	other, err := req.GetBody()
+	if err != nil {
+		return false
+	}
+	defer closeBody(other)
+	_, ok := inMemory(other)
+	return ok && other != c.body
 }
 
 // A race is the attempts of one hedged call.
@@ -95,19 +105,39 @@ type race struct {
 	best     *runner
 	stopped  bool // no more hedges
 
-	decided bool // false if a panic ends the race
-
-	sent, firstFailed bool
+	decided     bool // false if a panic ends the race
+	sent        bool
+	firstFailed bool
+	queued      atomic.Bool // an attempt has waited for a rate limit, so its slowness is not the host's
 }
 
+// A runner is one attempt of a race, and its context.
 type runner struct {
-	call   *call
+	context.Context
 	cancel context.CancelFunc
+	race   *race
+	call   *call
 	resp   *http.Response
 	err    error
 	// A runner that did not return panicked with this value, or exited its goroutine.
 	returned bool
 	panicked any
+}
+
+type raceKey struct{}
+
+func (r *runner) Value(key any) any {
+	if key == (raceKey{}) {
+		return r.race
+	}
+	return r.Context.Value(key)
+}
+
+// noteQueued keeps hedges from joining a queue that the call already waits in.
+func noteQueued(ctx context.Context) {
+	if r, ok := ctx.Value(raceKey{}).(*race); ok {
+		r.queued.Store(true)
+	}
 }
 
 func (r *race) run() *runner {
@@ -124,7 +154,7 @@ func (r *race) run() *runner {
 	for r.running > 0 {
 		select {
 		case <-slow:
-			if (r.timing == nil || r.timing.afford()) && r.hedge() {
+			if r.mayHedge() && !r.queued.Load() && (r.timing == nil || r.timing.afford()) && r.hedge() {
 				timer.Reset(r.delay)
 			}
 		case done := <-r.finished:
@@ -132,7 +162,8 @@ func (r *race) run() *runner {
 			if r.consider(done) {
 				return r.best
 			}
-			if done.call.verdict == classify.Transient && r.hedge() && r.delay > 0 {
+			// A hedge for a failure is a retry, which is left to an outer transport that makes them.
+			if done.call.verdict == classify.Transient && r.call.ctx.Value(retryingKey{}) == nil && r.mayHedge() && r.hedge() && r.delay > 0 {
 				timer.Reset(r.delay)
 			}
 		}
@@ -181,12 +212,16 @@ func (r *runner) rank() int {
 	return 0
 }
 
-// hedge starts one more attempt, if it may.
-func (r *race) hedge() bool {
+func (r *race) mayHedge() bool {
 	c := r.call
 	c.now = clock.Now()
-	if r.stopped || len(r.runners) > r.MaxHedges || c.abandoned() != "" || c.timeLeft() <= 0 ||
-		!c.host.Value.budget.spend(r.retry.Budget) {
+	return !r.stopped && len(r.runners) <= r.MaxHedges && c.abandoned() == "" && c.timeLeft() > 0
+}
+
+// hedge starts one more attempt, if the budget can pay for it.
+func (r *race) hedge() bool {
+	c := r.call
+	if !c.host.Value.budget.spend(r.retry.Budget) {
 		return false
 	}
 	branch := c.branch()
@@ -200,8 +235,9 @@ func (r *race) hedge() bool {
 }
 
 func (r *race) launch(c *call) {
-	run := &runner{call: c}
-	c.ctx, run.cancel = context.WithCancel(c.ctx)
+	run := &runner{race: r, call: c}
+	run.Context, run.cancel = context.WithCancel(c.ctx)
+	c.ctx = run
 	c.host.Retain()
 	r.runners = append(r.runners, run)
 	r.running++

@@ -1,6 +1,7 @@
 package strategies
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"sync"
@@ -20,43 +21,45 @@ type quotaQueue struct {
 
 type quotaAnswer struct {
 	quota.Report
+	sent               clock.Instant
 	answered, reported bool
 }
 
 // readQuota reads a response's report, and recognises throttling that comes without Retry-After.
-func readQuota(c *call, resp *http.Response) quotaAnswer {
+func readQuota(c *call, resp *http.Response, sent clock.Instant) quotaAnswer {
 	report, reported := quota.Parse(resp.Header)
 	throttling := resp.StatusCode == http.StatusForbidden || resp.StatusCode == http.StatusTooManyRequests
 	if throttling {
 		wait, stated := classify.RetryAfter(resp.Header)
 		if !stated && reported && report.Remaining == 0 {
-			// Resets are stated in whole seconds, so zero means within one.
-			wait, stated = max(report.Reset, time.Second), true
+			// Most resets are stated in whole seconds, so zero means within one.
+			wait, stated = cmp.Or(report.Reset, time.Second), true
 		}
 		if stated && c.verdict != classify.Transient {
 			c.verdict, c.reason = classify.Transient, ReasonRetryAfter
 		}
 		if stated {
 			c.retryAfter, c.hasRetryAfter = wait, true
-			report.Reset = wait // Retry-After wins
+			report.Reset, report.Refused = wait, true // Retry-After wins
 		}
 	}
 	// A gateway's error page says nothing about whether there is a quota.
-	return quotaAnswer{Report: report, reported: reported, answered: resp.StatusCode < 400}
+	return quotaAnswer{Report: report, sent: sent, reported: reported, answered: resp.StatusCode < 400}
 }
 
 // take counts an attempt against the quota. If it succeeds, settle must follow.
-func (q *quotaQueue) take(c *call, latest clock.Instant) error {
+func (q *quotaQueue) take(turn *turn) error {
+	c, latest := turn.call, turn.latest
 	q.mu.Lock()
 	if len(q.waiters) == 0 {
-		if ok, _ := q.ledger.Take(c.now); ok {
+		if ok, _ := q.ledger.Take(c.now, latest); ok {
 			q.mu.Unlock()
 			return nil
 		}
 	}
 	if wait := q.ledger.Wait(c.now, len(q.waiters)); c.now.Add(wait) > latest {
 		q.mu.Unlock()
-		return c.refuseForRate(wait, "RateLimit.FollowHeaders")
+		return turn.refuse(wait, "RateLimit.FollowHeaders")
 	}
 	nudged := make(chan struct{}, 1)
 	q.waiters = append(q.waiters, nudged)
@@ -67,7 +70,7 @@ func (q *quotaQueue) take(c *call, latest clock.Instant) error {
 		ok, again := false, clock.Never
 		q.mu.Lock()
 		if q.waiters[0] == nudged {
-			ok, again = q.ledger.Take(c.now)
+			ok, again = q.ledger.Take(c.now, latest)
 		}
 		wait := q.ledger.Wait(c.now, 0)
 		q.mu.Unlock()
@@ -75,9 +78,9 @@ func (q *quotaQueue) take(c *call, latest clock.Instant) error {
 			return nil
 		}
 		if c.now >= latest || c.now.Add(wait) > latest {
-			return c.refuseForRate(wait, "RateLimit.FollowHeaders")
+			return turn.refuse(wait, "RateLimit.FollowHeaders")
 		}
-		if _, err := c.await(nudged, min(again, latest)); err != nil {
+		if err := turn.await(nudged, min(again, latest)); err != nil {
 			return err
 		}
 	}
@@ -96,14 +99,14 @@ func (q *quotaQueue) leave(waiter chan struct{}) {
 	q.nudge()
 }
 
-func (q *quotaQueue) settle(answer quotaAnswer, sent, now clock.Instant) {
+func (q *quotaQueue) settle(answer quotaAnswer, now clock.Instant) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	switch {
 	case answer.reported:
-		q.ledger.Reported(answer.Report, sent, now)
+		q.ledger.Reported(answer.Report, answer.sent, now)
 	case answer.answered:
-		q.ledger.Unreported(sent)
+		q.ledger.Unreported(answer.sent)
 	default:
 		q.ledger.Cancel()
 	}

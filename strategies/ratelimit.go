@@ -70,12 +70,17 @@ type pause struct {
 	spread time.Duration // over which the calls that it held are released
 }
 
-func (t *throttle) paused() bool {
-	p := t.pause.Load()
-	return p != nil && p.until > clock.Now()
+// pauseAt returns the pause that is in force, or nil.
+func (t *throttle) pauseAt(now clock.Instant) *pause {
+	if p := t.pause.Load(); p != nil && p.until > now {
+		return p
+	}
+	return nil
 }
 
-func (s *rateLimitStage) send(c *call, req *http.Request) (resp *http.Response, err error) {
+func (t *throttle) paused() bool { return t.pauseAt(clock.Now()) != nil }
+
+func (s *rateLimitStage) send(c *call, req *http.Request) (*http.Response, error) {
 	if refusal := s.breaker.refusal(c); refusal != nil {
 		return nil, c.refuse(refusal)
 	}
@@ -83,23 +88,35 @@ func (s *rateLimitStage) send(c *call, req *http.Request) (resp *http.Response, 
 	if !s.PerClient {
 		t = lazily(&c.host.Value.throttle)
 	}
-	start, followsQuota := c.now, s.FollowHeaders && c.function == nil
-	if err = s.waitForTurn(c, t, followsQuota); err != nil {
+	// With no time left, a turn that is due at once is still taken.
+	latest := min(c.now.Deadline(s.MaxWait), c.now.Add(max(0, c.timeLeft()-1)))
+	turn := turn{call: c, latest: latest}
+	start := c.now
+
+	// The quota comes first, so that the calls that a new window lets go are paced too.
+	var err error
+	var answer quotaAnswer
+	followsQuota := s.FollowHeaders && c.function == nil
+	if followsQuota {
+		if err = t.quota.take(&turn); err == nil {
+			defer func() { t.quota.settle(answer, c.now) }()
+		}
+	}
+	if err == nil {
+		err = s.pace(&turn, t)
+	}
+	if turn.waited {
+		c.emit(Event{Kind: EventWait, Reason: ReasonRateLimit, Duration: c.now.Sub(start)})
+	}
+	if err != nil {
 		return nil, err
 	}
-	sent := c.now
-	var answer quotaAnswer
-	if followsQuota {
-		defer func() { t.quota.settle(answer, sent, c.now) }()
-	}
-	if sent > start {
-		c.emit(Event{Kind: EventWait, Reason: ReasonRateLimit, Duration: sent.Sub(start)})
-	}
 
-	resp, err = s.next.send(c, req)
-	c.waited = sent > start
+	sent := c.now
+	resp, err := s.next.send(c, req)
+	c.waited = turn.waited
 	if resp != nil && followsQuota {
-		answer = readQuota(c, resp)
+		answer = readQuota(c, resp, sent)
 	}
 	if c.hasRetryAfter && c.verdict == classify.Transient && s.SharedPause > 0 {
 		t.startPause(c.now, min(c.retryAfter, s.SharedPause))
@@ -107,36 +124,45 @@ func (s *rateLimitStage) send(c *call, req *http.Request) (resp *http.Response, 
 	return resp, err
 }
 
-func (s *rateLimitStage) waitForTurn(c *call, t *throttle, followsQuota bool) error {
-	// With no time left, a turn that is due at once is still taken.
-	latest := min(c.now.Deadline(s.MaxWait), c.now.Add(max(0, c.timeLeft()-1)))
-	if s.SharedPause > 0 {
-		if err := t.sitOutPause(c, latest); err != nil {
+// pace waits until there is no pause and the attempt has a fresh token.
+func (s *rateLimitStage) pace(turn *turn, t *throttle) error {
+	for {
+		if s.SharedPause > 0 {
+			if err := t.sitOutPause(turn); err != nil {
+				return err
+			}
+		}
+		if s.PerSecond == 0 {
+			return nil
+		}
+		// Tokens that fell due during a pause are void, or all would be used as it ends.
+		if err := s.takeToken(turn, t); err != nil || s.SharedPause == 0 || t.pauseAt(turn.call.now) == nil {
 			return err
 		}
 	}
-	if s.PerSecond > 0 {
-		if err := s.takeToken(c, t, latest); err != nil {
-			return err
-		}
-	}
-	if s.SharedPause > 0 {
-		// One may have begun while the call waited for its token.
-		if err := t.sitOutPause(c, latest); err != nil {
-			return err
-		}
-	}
-	if followsQuota {
-		return t.quota.take(c, latest)
-	}
-	return nil
 }
 
-func (c *call) refuseForRate(wait time.Duration, option string) error {
-	return c.refuse(&RefusedError{Reason: ReasonRateLimit, RetryAfter: wait, option: option})
+// A turn is one attempt's wait to be sent.
+type turn struct {
+	call   *call
+	latest clock.Instant // if it comes later than this, the attempt is refused
+	waited bool
 }
 
-func (s *rateLimitStage) takeToken(c *call, t *throttle, latest clock.Instant) error {
+// await blocks until ready yields or the given instant comes.
+func (t *turn) await(ready <-chan struct{}, until clock.Instant) error {
+	t.waited = true
+	noteQueued(t.call.ctx)
+	_, err := t.call.await(ready, until)
+	return err
+}
+
+func (t *turn) refuse(wait time.Duration, option string) error {
+	return t.call.refuse(&RefusedError{Reason: ReasonRateLimit, RetryAfter: wait, option: option})
+}
+
+func (s *rateLimitStage) takeToken(turn *turn, t *throttle) error {
+	c := turn.call
 	if err := c.interrupted(); err != nil {
 		return err
 	}
@@ -153,19 +179,19 @@ func (s *rateLimitStage) takeToken(c *call, t *throttle, latest clock.Instant) e
 	t.limit, t.burst = limit, burst
 	token := t.bucket.ReserveN(now, 1)
 	wait := token.DelayFrom(now)
-	tooLate := c.now.Add(wait) > latest
+	tooLate := wait > 0 && c.now.Add(wait) > turn.latest
 	if tooLate {
 		token.CancelAt(now)
 	}
 	t.mu.Unlock()
 
 	if tooLate {
-		return c.refuseForRate(wait, "RateLimit.PerSecond")
+		return turn.refuse(wait, "RateLimit.PerSecond")
 	}
 	if wait == 0 {
 		return nil
 	}
-	err := c.sleepUntil(clock.Now().Add(wait))
+	err := turn.await(nil, clock.Now().Add(wait))
 	if err != nil {
 		t.mu.Lock()
 		defer t.mu.Unlock()
@@ -184,12 +210,13 @@ func (t *throttle) startPause(now clock.Instant, length time.Duration) {
 	}
 }
 
-func (t *throttle) sitOutPause(c *call, latest clock.Instant) error {
-	for p := t.pause.Load(); p != nil && p.until > c.now; p = t.pause.Load() {
-		if p.until > latest {
-			return c.refuseForRate(p.until.Sub(c.now), "RateLimit.SharedPause")
+func (t *throttle) sitOutPause(turn *turn) error {
+	c := turn.call
+	for p := t.pauseAt(c.now); p != nil; p = t.pauseAt(c.now) {
+		if p.until > turn.latest {
+			return turn.refuse(p.until.Sub(c.now), "RateLimit.SharedPause")
 		}
-		if err := c.sleepUntil(p.until.Add(between(0, min(p.spread, latest.Sub(p.until))))); err != nil {
+		if err := turn.await(nil, p.until.Add(between(0, min(p.spread, turn.latest.Sub(p.until))))); err != nil {
 			return err
 		}
 	}

@@ -15,6 +15,7 @@ import (
 type Report struct {
 	Remaining int           // requests left
 	Reset     time.Duration // until there are more
+	Refused   bool          // the request that brought it was over the quota; Parse cannot tell
 }
 
 // Parse reads the RateLimit header or the separate Remaining and Reset headers
@@ -45,23 +46,30 @@ func Parse(header http.Header) (tightest Report, found bool) {
 var separateHeaders = []struct{ remaining, reset string }{
 	{"Ratelimit-Remaining", "Ratelimit-Reset"},
 	{"X-Ratelimit-Remaining", "X-Ratelimit-Reset"},
+	{"X-Rate-Limit-Remaining", "X-Rate-Limit-Reset"},
 	{"X-Ratelimit-Remaining-Requests", "X-Ratelimit-Reset-Requests"},
 }
+
+// unstatedReset is how soon to ask again a server that does not say.
+const unstatedReset = time.Second
 
 func report(remaining, reset string, header http.Header) (Report, bool) {
 	if remaining == "" {
 		return Report{}, false
 	}
 	left, err := strconv.ParseUint(remaining, 10, 31)
-	wait, ok := untilReset(reset, header)
+	wait, ok := unstatedReset, true
+	if reset != "" {
+		wait, ok = untilReset(reset, header)
+	}
 	return Report{Remaining: int(left), Reset: wait}, err == nil && ok
 }
 
 // Vendors disagree on what a reset is, but no window lasts fifteen years:
 // a number that large is a Unix time, in seconds or in milliseconds.
 const (
-	unixSeconds      = 5e8 * time.Millisecond
-	unixMilliseconds = 1e11 * time.Millisecond
+	leastUnixTime     = 5e8 * time.Millisecond
+	leastFineUnixTime = 1e11 * time.Millisecond
 )
 
 func untilReset(value string, header http.Header) (time.Duration, bool) {
@@ -71,9 +79,9 @@ func untilReset(value string, header http.Header) (time.Duration, bool) {
 	case !ok:
 		wait, err := time.ParseDuration(value)
 		return wait, err == nil && wait >= 0
-	case number >= unixMilliseconds:
+	case number >= leastFineUnixTime:
 		return headertime.Until(time.Unix(0, int64(number)), header), true
-	case number >= unixSeconds:
+	case number >= leastUnixTime:
 		return headertime.Until(time.UnixMicro(int64(number)), header), true
 	}
 	return number * 1000, true

@@ -2,6 +2,7 @@ package strategies
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -15,7 +16,8 @@ import (
 
 // Endpoints are origins that serve the same API. A request addressed to any of
 // them goes to the first whose breaker lets it; a retry or a hedge goes to
-// another. Requests to other origins are left alone, and https never becomes http.
+// another. One that has stopped giving good answers is passed over even before
+// its breaker opens. Requests to other origins are left alone, and https never becomes http.
 //
 // Listing an endpoint trusts it with the credentials of every such request.
 type Endpoints []Endpoint
@@ -66,7 +68,7 @@ func (e Endpoints) attach(s *Stack, next stage) stage {
 	stage := &failoverStage{breaker: s.breaker, next: next}
 	for i, listed := range e {
 		u, _ := parseOrigin(listed.URL)
-		stage.endpoints = append(stage.endpoints, endpoint{url: u, origin: origin.Of(u), weight: listed.Weight})
+		stage.endpoints = append(stage.endpoints, &endpoint{url: u, origin: origin.Of(u), weight: listed.Weight})
 		stage.all |= 1 << i
 		if u.Scheme == "https" {
 			stage.secure |= 1 << i
@@ -80,13 +82,14 @@ type endpoint struct {
 	url    *url.URL
 	origin string
 	weight int
+	pulse  pulse
 }
 
 // An endpointSet has one bit for each endpoint.
 type endpointSet = uint64
 
 type failoverStage struct {
-	endpoints   []endpoint
+	endpoints   []*endpoint
 	all, secure endpointSet
 	breaker     *breakerStage
 	next        stage
@@ -115,24 +118,43 @@ func (s *failoverStage) send(c *call, req *http.Request) (*http.Response, error)
 	if remaining == 0 {
 		return s.next.send(c, req)
 	}
-	var soonest *RefusedError
 	preferred := -1
 	if req.Response != nil {
 		preferred = addressed // a redirect names the endpoint that it wants, such as a leader
 	}
-	for remaining != 0 {
-		i, first := s.choose(&c.itinerary, preferred, remaining)
-		remaining &^= 1 << i
-		resp, refusal, err := s.sendTo(c, req, i, i != addressed, !first)
+	var soonest *RefusedError
+	var suspects endpointSet // passed over, and the last resort
+	for remaining|suspects != 0 {
+		i, first := s.choose(&c.itinerary, preferred, cmp.Or(remaining, suspects))
+		lastResort := remaining == 0
+		remaining, suspects = remaining&^(1<<i), suspects&^(1<<i)
+		e := s.endpoints[i]
+		if refusal := s.refusal(c, e); refusal != nil {
+			soonest = sooner(soonest, refusal)
+			continue
+		}
+		if !e.pulse.admit(c.now) && !lastResort {
+			suspects |= 1 << i
+			continue
+		}
+		resp, err := s.sendTo(c, req, e, i != addressed, !first)
 		// Nothing was sent if it was refused, so even a POST can move on.
-		if refusal == nil && (c.sent || !c.reason.refusal() || remaining == 0 || c.body == nil && hasBody(req)) {
+		if c.sent || !c.reason.refusal() || remaining|suspects == 0 || c.body == nil && hasBody(req) {
 			return resp, err
 		}
-		if refusal != nil && (soonest == nil || soonest.RetryAfter == 0 || refusal.RetryAfter > 0 && refusal.RetryAfter < soonest.RetryAfter) {
-			soonest = refusal
+		if refusal, ok := errors.AsType[*RefusedError](err); ok {
+			soonest = sooner(soonest, refusal)
 		}
 	}
 	return nil, c.refuse(soonest)
+}
+
+// sooner returns the refusal that ends first. One that cannot tell ends last.
+func sooner(a, b *RefusedError) *RefusedError {
+	if a == nil || a.RetryAfter == 0 || b.RetryAfter > 0 && b.RetryAfter < a.RetryAfter {
+		return b
+	}
+	return a
 }
 
 // An itinerary is where a call has been. Its hedges share it.
@@ -179,39 +201,47 @@ func (s *failoverStage) pick(among endpointSet) int {
 	return chosen
 }
 
-// sendTo makes the attempt on one endpoint, unless its breaker would refuse it.
-func (s *failoverStage) sendTo(c *call, req *http.Request, i int, rewrite, diverted bool) (*http.Response, *RefusedError, error) {
-	addressedHost := s.enter(c, i)
-	defer s.leave(c, addressedHost)
-	if refusal := s.breaker.refusal(c); refusal != nil {
+// refusal returns the reason why an endpoint's breaker would refuse the call, or nil.
+func (s *failoverStage) refusal(c *call, e *endpoint) *RefusedError {
+	defer s.leave(c, s.enter(c, e))
+	refusal := s.breaker.refusal(c)
+	if refusal != nil {
 		refusal.Key = c.host.Key
-		return nil, refusal, nil
 	}
+	return refusal
+}
+
+func (s *failoverStage) sendTo(c *call, req *http.Request, e *endpoint, rewrite, diverted bool) (*http.Response, error) {
+	addressedHost := s.enter(c, e)
+	defer s.leave(c, addressedHost)
 	if diverted {
 		c.emit(Event{Kind: EventFailover})
 	}
 	if rewrite {
 		req = new(*req)
 		req.URL, req.Host = new(*req.URL), ""
-		req.URL.Scheme, req.URL.Host = s.endpoints[i].url.Scheme, s.endpoints[i].url.Host
+		req.URL.Scheme, req.URL.Host = e.url.Scheme, e.url.Host
 	}
 	resp, err := s.next.send(c, req)
+	if resp != nil && c.verdict != classify.Transient {
+		e.pulse.answered(&c.host.Value.latency)
+	}
 	if c.verdict == classify.Healthy && c.host != addressedHost {
 		// The layers above plan with the addressed host's latency.
 		addressedHost.Value.latency.packed.Store(c.host.Value.latency.packed.Load())
 	}
-	return resp, nil, err
+	return resp, err
 }
 
 // enter points the call at an endpoint's state, and returns the state that it had.
-func (s *failoverStage) enter(c *call, i int) *host {
+func (s *failoverStage) enter(c *call, e *endpoint) *host {
 	var buf [keyBuffer]byte
 	key := buf[:0]
 	if c.stack.config.Key != nil {
 		key = append(append(key, c.host.Key...), " at "...)
 	}
 	previous := c.host
-	c.host = c.acquire(c.stack.hosts, append(key, s.endpoints[i].origin...))
+	c.host = c.acquire(c.stack.hosts, append(key, e.origin...))
 	if c.host == previous {
 		previous.Release() // one call is one user
 	}
@@ -232,11 +262,11 @@ func (s *failoverStage) prospects(c *call, req *http.Request, breaker *breakerSt
 	if allowed == 0 || s.breaker != breaker {
 		return breaker.closed(c), false
 	}
-	for i := range s.endpoints {
+	for i, e := range s.endpoints {
 		if allowed&(1<<i) == 0 {
 			continue
 		}
-		previous := s.enter(c, i)
+		previous := s.enter(c, e)
 		if breaker.closed(c) {
 			usable, untried = true, untried || c.itinerary.everVisited()&(1<<i) == 0
 		}

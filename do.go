@@ -13,12 +13,16 @@ import "context"
 // The context that fn gets ends when fn returns. With an error, the value is zero.
 func Do[T any](ctx context.Context, t *Transport, transient func(error) bool, key string, fn func(context.Context) (T, error)) (T, error) {
 	var value T
-	err := t.stack.Do(ctx, transient, key, func(ctx context.Context) error {
-		result, err := fn(ctx)
-		if err == nil {
-			value = result
+	var run func(context.Context) error
+	if fn != nil {
+		run = func(ctx context.Context) error {
+			result, err := fn(ctx)
+			if err == nil {
+				value = result
+			}
+			return err
 		}
-		return err
-	})
+	}
+	err := t.stack.Do(ctx, transient, key, run)
 	return value, err
 }

@@ -38,6 +38,8 @@ func (s *Stack) Do(ctx context.Context, transient func(error) bool, key string, 
 func (f *function) run(c *call, a *attempt) error {
 	// Nothing outlives a function, so unlike a request's, its context can show the deadline.
 	a.showsDeadline = true
+	// A function that runs once leaves the retrying to the transports that it uses.
+	a.retrying = a.retrying && f.transient != nil
 	a.start(c.now)
 	return f.do(a)
 }

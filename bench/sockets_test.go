@@ -58,44 +58,56 @@ type dialCount struct{ dials, calls atomic.Int64 }
 
 func (c *dialCount) share() float64 { return float64(c.dials.Load()) / float64(c.calls.Load()) }
 
-// warmCallers have the connections that they need, on a default base of their own.
-func (c socketCase) warmCallers(t *testing.T, wrap wrapper, url string) (workload, *dialCount) {
-	base, count := steady.DefaultBase(), new(dialCount)
-	t.Cleanup(base.CloseIdleConnections)
-	base.Protocols = c.protocols()
-	dial := base.DialContext
-	base.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
-		count.dials.Add(1)
+// A sharedBase is one default base for all clients, since two connections can
+// differ in speed by more than two clients do. A dial counts against the latest caller.
+type sharedBase struct {
+	transport *http.Transport
+	latest    atomic.Pointer[dialCount]
+}
+
+func (c socketCase) warmBase(t *testing.T, url string) *sharedBase {
+	b := &sharedBase{transport: steady.DefaultBase()}
+	t.Cleanup(b.transport.CloseIdleConnections)
+	b.transport.Protocols = c.protocols()
+	dial := b.transport.DialContext
+	b.transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		if count := b.latest.Load(); count != nil {
+			count.dials.Add(1)
+		}
 		return dial(ctx, network, address)
 	}
-	transport := wrap(base)
-	w := callers(t, c.callers, httptestutil.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
-		count.calls.Add(1)
-		return transport.RoundTrip(req)
-	}), url)
 	// A connection is busy until its body is read, so this opens one for each caller.
 	var unread []*http.Response
 	for range c.callers {
-		unread = append(unread, must(transport.RoundTrip(get(t.Context(), url+"/small"))))
+		unread = append(unread, must(b.transport.RoundTrip(get(t.Context(), url+"/small"))))
 	}
 	for _, resp := range unread {
 		require.NoError(t, consume(resp, nil))
 	}
 	if !c.heavy() {
-		w.calibrate(t)
+		callers(t, c.callers, b.transport, url).calibrate(t)
 	}
-	count.dials.Store(0)
-	count.calls.Store(0)
-	return w, count
+	return b
+}
+
+func (b *sharedBase) client(wrap wrapper, count *dialCount) httptestutil.RoundTripFunc {
+	transport := wrap(b.transport)
+	return func(req *http.Request) (*http.Response, error) {
+		b.latest.Store(count)
+		count.calls.Add(1)
+		return transport.RoundTrip(req)
+	}
 }
 
 // measure returns the bare base's calls a second, each wrapper's share of that,
 // and the dials of the bare base and then of each wrapper.
 func (c socketCase) measure(t *testing.T, wrappers ...wrapper) (perSecond float64, shares []float64, counts []*dialCount) {
 	url := c.serve(t)
+	base := c.warmBase(t, url)
 	var workloads []workload
 	for _, wrap := range append([]wrapper{bare}, wrappers...) {
-		w, count := c.warmCallers(t, wrap, url)
+		count := new(dialCount)
+		w := callers(t, c.callers, base.client(wrap, count), url)
 		workloads, counts = append(workloads, w), append(counts, count)
 	}
 	rounds := race(t, 7*time.Second, workloads...)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"runtime"
 	"slices"
@@ -85,8 +86,8 @@ func race(t *testing.T, budget time.Duration, workloads ...workload) [][]cost {
 	}
 	runtime.GC()
 	for round, start := 0, time.Now(); round < fewestRounds || time.Since(start) < budget; round++ {
-		for place := range workloads {
-			i := (place + round) % len(workloads)
+		// In a fixed order, each would always inherit the same one's garbage.
+		for _, i := range rand.Perm(len(workloads)) {
 			costs[i] = append(costs[i], workloads[i].run(t, times[i]))
 		}
 	}

@@ -12,8 +12,8 @@ check: test lint vet
 
 # Tests that need nginx, Prometheus or Chromium say so and skip if it is missing.
 test:
-	@$(call in_each,go test -race ./...)
-	@for program in nginx prometheus chromium; do \
+	@$(call in_each,go test -race -count=1 ./...)
+	@for program in nginx prometheus chromium git; do \
 		PATH="$$PATH:/usr/sbin" command -v $$program >/dev/null || echo "skipped: the integration tests that need $$program"; \
 	done
 

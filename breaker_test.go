@@ -322,3 +322,18 @@ func TestHostStateIsBounded(t *testing.T) {
 		})
 	}
 }
+
+func TestIsolatingAKeyCoversAllItsEndpoints(t *testing.T) {
+	onStage(t, func(t *testing.T, s *stage) {
+		s.use(func(o *steady.Options) {
+			o.Key = func(*http.Request) string { return "tenant" }
+			o.Endpoints = []steady.Endpoint{{URL: s.URL}, {URL: "http://other.test"}}
+		})
+		require.NoError(t, s.transport.Breakers().Isolate("tenant"))
+		require.ErrorIs(t, s.get().err, steady.ErrCircuitOpen)
+		assert.Zero(t, s.hits())
+
+		require.NoError(t, s.transport.Breakers().Reset("tenant"))
+		assert.Equal(t, http.StatusOK, s.get().status)
+	})
+}

@@ -177,3 +177,14 @@ func TestDeriveSharesStateButNotSettings(t *testing.T) {
 		require.ErrorContains(t, err, "MaxKeys")
 	})
 }
+
+func TestUsersLayerDoesNotHideABodyTimeout(t *testing.T) {
+	onStage(t, func(t *testing.T, s *stage) {
+		s.compose(strategies.IdleTimeout{Body: time.Second}, passingLayer)
+		s.Script(httptestutil.Stall(200, ""))
+		for range 20 {
+			requireOurTimeout(t, s.get().err, steady.ErrBodyIdleTimeout)
+		}
+		assert.Equal(t, 20, len(s.heard(strategies.EventTimeout)))
+	})
+}

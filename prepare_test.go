@@ -70,3 +70,18 @@ func TestPrepareFailureEndsTheCallAndSparesTheHost(t *testing.T) {
 		})
 	}
 }
+
+func TestCallMadeByPrepareIsRetried(t *testing.T) {
+	onStage(t, func(t *testing.T, s *stage) {
+		tokens, status := s.client, 0
+		s.use(func(o *steady.Options) {
+			o.Prepare = func(attempt *http.Request) error {
+				status = get(attempt.Context(), tokens, "http://tokens.test").status
+				return nil
+			}
+		})
+		s.Script(statusScript(503, 200)...)
+		s.get()
+		assert.Equal(t, 200, status)
+	})
+}

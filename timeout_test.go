@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -284,4 +285,45 @@ func TestDefaultBaseReplacesABlackHoledConnectionWithinOneCall(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestTimeoutBoundsTheBodyOfARedirect(t *testing.T) {
+	onStage(t, func(t *testing.T, s *stage) {
+		s.Script(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Location", "/next")
+			w.WriteHeader(302)
+			dripStep(100, 50*time.Second, "text/plain").ServeHTTP(w, r)
+		}))
+		r := s.get()
+		requireOurTimeout(t, r.err, steady.ErrTotalTimeout)
+		assert.Equal(t, 30*time.Second, r.took)
+	})
+}
+
+func TestUploadResentByNetHTTPIsStillWatched(t *testing.T) {
+	onStage(t, func(t *testing.T, s *stage) {
+		base := s.Transport()
+		s.use(withoutRetries, func(o *steady.Options) { o.TotalTimeout = 0 }, steady.WithBase(httptestutil.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
+			again := *req // as net/http does after GOAWAY or on a stale connection
+			req.Body.Close()
+			again.Body, _ = req.GetBody()
+			return base.RoundTrip(&again)
+		})))
+		req := newRequest(t.Context(), "PUT", s.URL, io.MultiReader(strings.NewReader("x")))
+		req.GetBody = func() (io.ReadCloser, error) { return tricklingUpload(t, 3).(io.ReadCloser), nil }
+		require.NoError(t, send(s.client, req).err)
+	})
+}
+
+func TestUploadThatCloseCannotUnblockStillTimesOut(t *testing.T) {
+	onStage(t, func(t *testing.T, s *stage) {
+		source, feed := io.Pipe()
+		defer feed.Close()
+		r := s.do(http.MethodPost, io.NopCloser(source))
+		requireOurTimeout(t, r.err, steady.ErrAttemptTimeout)
+		assert.Equal(t, 10*time.Second, r.took)
+		inFlight, _ := s.transport.Load()
+		assert.Zero(t, inFlight)
+		assert.Zero(t, s.transport.Breakers().List()[0].Failures)
+	})
 }

@@ -129,3 +129,25 @@ func TestNginxDownloadEndsWithTheLastResume(t *testing.T) {
 	assertBrokenPrefix(t, content, got, err)
 	require.Len(t, n.logged(3), 3)
 }
+
+// nginx's ETag is the size and the whole second of the last change.
+func TestNginxFileRewrittenWithinItsFirstSecondFailsTheRead(t *testing.T) {
+	t.Parallel()
+	n, content := startNginx(t, http1, ""), noise(1, downloadSize)
+	modified := time.Now().Add(time.Minute) // so that the second cannot be over, however slow the machine
+	p := newProbe(t, resuming, atCut(1, func() { n.publish("file", noise(2, downloadSize), modified) }))
+
+	got, err := fetch(p.client, get(t, cutDownload(t, n, content, modified)))
+	assertBrokenPrefix(t, content, got, err)
+}
+
+func TestNginxFileThatIsOnlyFreshIsResumed(t *testing.T) {
+	t.Parallel()
+	n, content := startNginx(t, http1, ""), noise(1, downloadSize)
+	p := newProbe(t, resuming)
+
+	got, err := fetch(p.client, get(t, cutDownload(t, n, content, time.Now().Add(time.Minute))))
+	require.NoError(t, err)
+	assert.Equal(t, digest(content), digest(got.body))
+	assert.NotEmpty(t, p.seen(strategies.EventResume))
+}

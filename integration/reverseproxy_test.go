@@ -214,3 +214,21 @@ func TestReverseProxyDoesNotBlameTheBackendForItsCallers(t *testing.T) {
 		}
 	})
 }
+
+func assertCallTimesOut(t *testing.T, p *probe) {
+	t.Helper()
+	eventually(t, "the call ends", func() bool { return len(p.seen(strategies.EventDone)) > 0 })
+	assert.Equal(t, []strategies.Reason{strategies.ReasonTotalTimeout}, p.reasons(strategies.EventDone))
+	assert.Zero(t, p.failures())
+}
+
+// Closing the body that ReverseProxy hands down does not unblock its Read.
+func TestReverseProxyTimesOutACallerWhoseUploadStalls(t *testing.T) {
+	onBothProtocols(t, func(t *testing.T, config httptestutil.Config) {
+		g := startGateway(t, serve(t, config, answerDigest), func(o *steady.Options) { o.TotalTimeout = ample })
+		conn := g.dial(t, "PUT / HTTP/1.1\r\nHost: gateway\r\nContent-Length: 100\r\n\r\nstart")
+		defer conn.Close()
+
+		assertCallTimesOut(t, g.probe)
+	})
+}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -153,4 +154,25 @@ func TestS3UploadIsRetriedByTheSDKAfterOurTimeout(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, server.Requests(), 2)
 	assert.Equal(t, "hello", string(server.Requests()[1].Body))
+}
+
+// The Close of the SDK's body waits for its Read. So does the SDK, but not with our permit.
+func TestS3TimesOutAnUploadWhoseSourceStalls(t *testing.T) {
+	onBothProtocols(t, func(t *testing.T, config httptestutil.Config) {
+		config.TLS = true // without it the SDK wants to hash the body first
+		server := serve(t, config, httptestutil.Status(http.StatusOK))
+		p := newProbe(t, reaching(t, server), func(o *steady.Options) { o.TotalTimeout = ample })
+		source, feed := io.Pipe()
+		var upload sync.WaitGroup
+		defer upload.Wait()
+		defer feed.Close()
+
+		upload.Go(func() {
+			input := putObject(source)
+			input.ContentLength = new(int64(100))
+			_, err := s3Client(p, server, aws.NopRetryer{}).PutObject(testContext(t), input)
+			assert.ErrorIs(t, err, steady.ErrTotalTimeout)
+		})
+		assertCallTimesOut(t, p)
+	})
 }

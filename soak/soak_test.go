@@ -197,6 +197,7 @@ func (s *soak) hook(o *steady.Options, lastGood *strategies.LastGood) {
 	if o.Name == "http2" {
 		o.Key = func(*http.Request) string { s.mayPanic(500); return "" }
 	}
+	o.Retry.DelayFunc = func(retry int) time.Duration { s.mayPanic(100); return time.Duration(retry) * tick }
 	o.Prepare = func(*http.Request) error {
 		if s.mayPanic(300); s.strikes(100) {
 			return errors.New("no token")
@@ -219,6 +220,7 @@ func (s *soak) hook(o *steady.Options, lastGood *strategies.LastGood) {
 		default:
 			s.saw(string(e.Kind))
 		}
+		s.mayPanic(200)
 	})
 }
 

@@ -158,14 +158,10 @@ func (l *link) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		panic(errPlannedPanic)
 	}
-	// Two leaks of net/http's own would hide ours. It remembers each host that it
-	// failed to reach, and HTTP/2 drops a copy from GetBody if its redial fails.
+	// net/http remembers each host that it failed to reach, which would hide a leak of ours.
 	req = req.Clone(req.Context())
 	if strings.HasPrefix(req.URL.Host, "stranger") {
 		req.URL.Host = "stranger.test"
-	}
-	if req.GetBody != nil && req.ContentLength < 0 {
-		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(content[:uploadSize])), nil }
 	}
 	return l.Transport.RoundTrip(req)
 }

@@ -3,6 +3,7 @@ package strategies
 import (
 	"context"
 	"net/http"
+	"sync/atomic"
 )
 
 // An attempt is one request in flight: its context, its copy of the request and
@@ -27,9 +28,11 @@ type attempt struct {
 }
 
 type attemptExtras struct {
-	upload   *upload
-	handover *handover
-	call     *call // the record that the handover continues
+	upload atomic.Pointer[upload]
+	// preparing is set while Prepare runs, whose own calls nobody above repeats.
+	preparing atomic.Bool
+	handover  *handover
+	call      *call // the record that the handover continues
 }
 
 type (
@@ -40,7 +43,7 @@ type (
 func newAttempt(c *call) *attempt {
 	a := new(attempt)
 	a.host, a.retrying = c.host, c.retrying
-	a.total, a.headers, a.coversBody = c.total, c.perAttempt, c.coversBody
+	a.total, a.headers = c.total, c.perAttempt
 	a.alarm = c.stack.alarms.Borrow(c.now)
 	a.Context, a.cancel = context.WithCancelCause(c.ctx)
 	return a
@@ -57,7 +60,7 @@ func (a *attempt) upload() *upload {
 	if a.extras == nil {
 		return nil
 	}
-	return a.extras.upload
+	return a.extras.upload.Load()
 }
 
 func (a *attempt) Value(key any) any {
@@ -65,7 +68,7 @@ func (a *attempt) Value(key any) any {
 	case attemptKey:
 		return a
 	case retryingKey:
-		if a.retrying {
+		if a.retrying && (a.extras == nil || !a.extras.preparing.Load()) {
 			return true
 		}
 	case *handover:

@@ -37,7 +37,7 @@ func (a *attempt) watchBody(resp *http.Response, idle IdleTimeout) bool {
 	if resp.Body == nil {
 		resp.Body = http.NoBody
 	}
-	if upgraded(resp) || bodyless(resp) && !a.upload().running() {
+	if upgraded(resp) || bodyless(resp) && !a.upload().running() && !owesBody(&a.req, resp) {
 		return false
 	}
 	stream := streams(resp) || a.req.Method == http.MethodConnect
@@ -70,7 +70,10 @@ func (b *responseBody) Read(p []byte) (int, error) {
 	}
 
 	a.release()
-	if timeout := a.timeout(); timeout != nil && !a.body.atEOF {
+	if a.body.atEOF {
+		return n, err
+	}
+	if timeout := a.bodyTimeout(); timeout != nil {
 		err = timeout // HTTP/2 would call it a cancellation
 		if a.body.unreported {
 			a.body.unreported = false
@@ -92,6 +95,13 @@ func upgraded(resp *http.Response) bool { return resp.StatusCode == http.StatusS
 // bodyless reports whether the body is http.NoBody or, as with HTTP/2, another
 // value of no size. Such a body holds no connection, and is often left unclosed.
 func bodyless(resp *http.Response) bool { return reflect.TypeOf(resp.Body).Size() == 0 }
+
+// owesBody reports whether the headers promise bytes. HTTP/2 gives a response
+// that ends without them a body of no size, whose Read fails.
+func owesBody(req *http.Request, resp *http.Response) bool {
+	return resp.ContentLength > 0 && req.Method != http.MethodHead && resp.Body != http.NoBody &&
+		resp.StatusCode != http.StatusNotModified && resp.StatusCode != http.StatusNoContent
+}
 
 // streams reports whether a body may rightly be silent for long.
 func streams(resp *http.Response) bool {

@@ -129,12 +129,12 @@ func (s *breakerStage) refusal(c *call) *RefusedError {
 	return h.Value.circuit.peek(&s.Breaker, c.now)
 }
 
-// closed reports whether the call's host is in good standing.
-func (s *breakerStage) closed(c *call) bool {
+// state returns where the call's host stands.
+func (s *breakerStage) state(c *call) State {
 	if s == nil || !s.breakers.disturbed.Load() {
-		return true
+		return StateClosed
 	}
 	h := s.acquire(c)
 	defer s.release(c, h)
-	return h.Value.circuit.state() == StateClosed
+	return h.Value.circuit.state()
 }

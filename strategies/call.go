@@ -27,6 +27,8 @@ type call struct {
 	// body is the request body for the next attempt, until the sender takes it.
 	body       io.ReadCloser
 	lastUpload *upload
+	// pending is the response on its way up, which end closes if a panic stops it.
+	pending *http.Response
 
 	terms
 	result
@@ -87,6 +89,7 @@ func (c *call) begin(req *http.Request) {
 }
 
 func (c *call) end() {
+	closeResponse(c.pending)
 	c.dropBody()
 	if c.host != nil {
 		c.host.Release()
@@ -104,7 +107,7 @@ func (c *call) branch() *call {
 		c.shared = true
 	}
 	other := *c
-	other.body = nil
+	other.body, other.pending = nil, nil
 	return &other
 }
 
@@ -134,7 +137,7 @@ const forever = time.Duration(clock.Never)
 // error that came back, and allows for a deadline whose timer has yet to fire.
 func (c *call) abandoned() Reason {
 	err := c.ctx.Err()
-	if deadline, ok := c.ctx.Deadline(); ok && time.Until(deadline) <= 0 || err == context.DeadlineExceeded { //nolint:errorlint // Err returns it bare
+	if deadline, ok := c.ctx.Deadline(); ok && time.Until(deadline) <= 0 || err == context.DeadlineExceeded {
 		return ReasonDeadline
 	}
 	if err != nil || closed(c.cancel) {

@@ -118,6 +118,12 @@ func (s *failoverStage) send(c *call, req *http.Request) (*http.Response, error)
 	if remaining == 0 {
 		return s.next.send(c, req)
 	}
+	// A key function's key has a breaker for each endpoint, but is isolated as one.
+	if c.stack.config.Key != nil && s.breaker.state(c) == StateIsolated {
+		if refusal := s.breaker.refusal(c); refusal != nil {
+			return nil, c.refuse(refusal)
+		}
+	}
 	preferred := -1
 	if req.Response != nil {
 		preferred = addressed // a redirect names the endpoint that it wants, such as a leader
@@ -260,14 +266,14 @@ func (s *failoverStage) leave(c *call, previous *host) {
 func (s *failoverStage) prospects(c *call, req *http.Request, breaker *breakerStage) (usable, untried bool) {
 	_, allowed := s.candidates(c, req)
 	if allowed == 0 || s.breaker != breaker {
-		return breaker.closed(c), false
+		return breaker.state(c) == StateClosed, false
 	}
 	for i, e := range s.endpoints {
 		if allowed&(1<<i) == 0 {
 			continue
 		}
 		previous := s.enter(c, e)
-		if breaker.closed(c) {
+		if breaker.state(c) == StateClosed {
 			usable, untried = true, untried || c.itinerary.everVisited()&(1<<i) == 0
 		}
 		s.leave(c, previous)

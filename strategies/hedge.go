@@ -58,7 +58,7 @@ func (s *hedgeStage) send(c *call, req *http.Request) (*http.Response, error) {
 	winner := r.run()
 	r.decided = true
 
-	c.now, c.result = clock.Now(), winner.call.result
+	c.now, c.result, c.pending = clock.Now(), winner.call.result, winner.resp
 	c.sent, c.unsent = r.sent, false
 	if r.timing != nil && c.verdict == classify.Healthy && !r.firstFailed && !r.queued.Load() {
 		// If a hedge won, this is only a lower bound, but it ranks above the delay all the same.
@@ -253,7 +253,7 @@ func (r *race) launch(c *call) {
 			}
 		}()
 		run.resp, run.err = next.send(c, req)
-		run.returned = true
+		run.returned, c.pending = true, nil
 	}()
 }
 

@@ -62,9 +62,11 @@ func (h *handover) RoundTrip(req *http.Request) (*http.Response, error) {
 		return h.stack.roundTrip(h.below, req)
 	}
 	c := *above
-	c.begin(req)
+	c.host = nil
 	defer c.end()
+	c.begin(req)
 	resp, err := h.below.send(&c, req)
+	c.pending = nil
 	if resp != nil {
 		resp.Request = req
 	}

@@ -48,8 +48,10 @@ func (s *Stack) newRecord(ctx context.Context) *record {
 	r.total, r.perAttempt = noLimit, noLimit
 	r.options = optionsFrom(ctx)
 	// An attempt of an outer transport belongs to that transport's report.
-	if r.options.report != nil && ctx.Value(attemptKey{}) == nil {
-		r.report = new(reportLog)
+	if r.options.report != nil {
+		if outer, ok := ctx.Value(attemptKey{}).(*attempt); !ok || optionsFrom(outer).report != r.options.report {
+			r.report = new(reportLog)
+		}
 	}
 	r.observed = r.report != nil || len(s.config.Observers) > 0
 	return r
@@ -70,6 +72,7 @@ func (r *record) run(top stage, req *http.Request) (*http.Response, error) {
 	}
 	start := r.now
 	resp, err := top.send(&r.call, req)
+	r.pending = resp
 	if r.observed {
 		r.emit(Event{
 			Kind: EventDone, Outcome: r.outcome(err), Reason: r.reason,
@@ -79,6 +82,7 @@ func (r *record) run(top stage, req *http.Request) (*http.Response, error) {
 			r.options.report.write(r.report, r.arrived.Load(), req.Response != nil)
 		}
 	}
+	r.pending = nil
 	return resp, err
 }
 

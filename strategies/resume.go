@@ -89,6 +89,7 @@ func (s *rangeSource) fetch(ctx context.Context, rest *byterange.Rest, why Reaso
 	}
 	r.emit(Event{Kind: EventResume, Reason: why})
 	resp, _ := s.next.send(&r.call, req)
+	r.pending = nil
 	if r.attempts.Load() == 0 {
 		budget.refund()
 	}
@@ -117,7 +118,7 @@ func (b *resumingBody) Read(p []byte) (int, error) {
 			break
 		}
 		var n int
-		n, b.err = b.rest.Advance(b.current.Read(p))
+		n, b.err = b.rest.Read(b.current, p)
 		if b.err == io.EOF { //nolint:errorlint // readers return EOF bare
 			b.end()
 			return n, io.EOF

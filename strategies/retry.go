@@ -105,19 +105,12 @@ type retryPlan struct {
 
 // decide settles whether a transient failure is retried, and tells the observers.
 func (s *retryStage) decide(c *call, req *http.Request, last *http.Response, gate gate, retry, maxRetries int) (retryPlan, bool) {
-	panicked := true // in a DelayFunc or an observer
-	defer func() {
-		if panicked {
-			closeResponse(last)
-		}
-	}()
 	plan, withheld := s.plan(c, req, gate, retry, maxRetries)
 	if withheld != "" {
 		c.emit(Event{Kind: EventRetryWithheld, Attempt: retry, Status: statusOf(last), Reason: withheld})
 	} else {
 		c.emit(Event{Kind: EventRetry, Attempt: retry, Status: statusOf(last), Reason: c.reason, Duration: plan.wait})
 	}
-	panicked = false
 	return plan, withheld == ""
 }
 

@@ -48,12 +48,14 @@ func (s *sender) send(c *call, req *http.Request) (resp *http.Response, err erro
 	} else if resp, err = s.exchange(c, a, req); err == nil {
 		resp, bodyInUse, err = c.receive(a, req, resp)
 	}
-	c.now = clock.Now()
+	c.now, c.pending = clock.Now(), resp
 	if err != nil {
 		err = c.judgeError(a, req, err, start)
 	}
 	if s.handover == nil {
 		c.account(a, resp, start)
+	} else if !c.unsent && !c.reason.refusal() {
+		c.arrived.Store(true) // the layer may have sent it past us, or not have waited
 	}
 	return resp, err
 }
@@ -69,15 +71,20 @@ func (s *sender) exchange(c *call, a *attempt, req *http.Request) (*http.Respons
 	a.req = *req.WithContext(ctx)
 	a.req.Body, c.body = c.body, nil
 	a.watchUpload()
-	c.lastUpload = a.upload()
+	if c.prepare != nil {
+		a.extra().preparing.Store(true)
+	}
 	a.start(c.now)
 
 	if c.prepare != nil {
 		if err := c.prepareAttempt(a); err != nil {
 			return nil, err
 		}
+		a.extras.preparing.Store(false)
 	}
-	resp, err := s.next.RoundTrip(&a.req)
+	a.watchResends()
+	resp, err := a.roundTrip(s.next)
+	c.lastUpload = a.upload()
 	if trace != nil {
 		c.unsent = err != nil && trace.wanted.Load() && trace.got.Load() == 0
 		c.resent = trace.got.Load() > 1
@@ -102,6 +109,8 @@ func (c *call) receive(a *attempt, req *http.Request, resp *http.Response) (_ *h
 			closeResponse(resp)
 		}
 	}()
+	// http.Client reads a redirect's body before the next hop, so that is part of the call.
+	a.coversBody = c.coversBody || redirects(resp)
 	if !a.step.CompareAndSwap(awaitingHeaders, judgingResponse) {
 		return nil, false, a.timeout()
 	}

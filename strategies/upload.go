@@ -19,9 +19,10 @@ const smallUpload = 64 << 10
 // An upload watches a request body for progress, and for faults that are the
 // caller's and not the host's.
 type upload struct {
-	source io.ReadCloser
-	length int64 // as declared; zero or less if unknown
-	sent   int64
+	source  io.ReadCloser
+	length  int64 // as declared; zero or less if unknown
+	sent    int64
+	oneShot bool
 
 	unwatch      func() bool
 	lastProgress atomic.Int64 // a clock.Instant
@@ -29,6 +30,7 @@ type upload struct {
 	ended        atomic.Bool
 	atFault      atomic.Bool
 	closed       atomic.Bool
+	sourceClosed chan struct{}
 }
 
 // watchUpload replaces the body of the attempt's request, if it needs watching.
@@ -37,24 +39,50 @@ func (a *attempt) watchUpload() {
 	if !hasBody(req) {
 		return
 	}
-	if size, ok := inMemory(req.Body); ok && size <= smallUpload && size == req.ContentLength {
+	if size, ok := inMemory(req.Body); !ok || size > smallUpload || size != req.ContentLength {
+		req.Body = a.newUpload(req.Body)
+	}
+}
+
+// watchResends does the same for the body that net/http takes from GetBody when
+// it resends a request by itself, having closed the first.
+func (a *attempt) watchResends() {
+	getBody := a.req.GetBody
+	if getBody == nil || a.upload() == nil {
 		return
 	}
-	u := &upload{source: req.Body, length: req.ContentLength}
+	a.req.GetBody = func() (io.ReadCloser, error) {
+		body, err := getBody()
+		if err != nil || body == nil || body == http.NoBody || !a.upload().closed.Load() {
+			return body, err
+		}
+		u := a.newUpload(body)
+		u.progress()
+		return u, nil
+	}
+}
+
+func (a *attempt) newUpload(source io.ReadCloser) *upload {
+	u := &upload{source: source, length: a.req.ContentLength, oneShot: a.req.GetBody == nil, sourceClosed: make(chan struct{})}
 	// HTTP/1.1 does not return from a cancelled request while a Read is blocked.
-	u.unwatch = context.AfterFunc(a.Context, func() {
-		u.noteStall()
-		u.Close()
-	})
-	a.extra().upload, req.Body = u, u
+	u.unwatch = context.AfterFunc(a.Context, u.abort)
+	a.extra().upload.Store(u)
+	return u
+}
+
+func (u *upload) abort() {
+	u.noteStall()
+	u.Close()
 }
 
 func (u *upload) Read(p []byte) (int, error) {
+	// In this order, so that once Close has returned, reading can only end.
+	u.reading.Store(true)
+	defer u.reading.Store(false)
 	if u.closed.Load() {
 		return 0, http.ErrBodyReadAfterClose
 	}
 	u.progress() // asking for more means that the last bytes went out
-	u.reading.Store(true)
 	n, err := u.source.Read(p)
 	u.sent += int64(n)
 
@@ -69,7 +97,6 @@ func (u *upload) Read(p []byte) (int, error) {
 	if n > 0 || eof {
 		u.progress()
 	}
-	u.reading.Store(false)
 	return n, err
 }
 
@@ -95,6 +122,15 @@ func (u *upload) Close() error {
 	if u.closed.Swap(true) {
 		return nil
 	}
+	if u.oneShot && u.reading.Load() {
+		go u.closeSource() //nolint:errcheck // it may wait for the Read, as a server's own request body does
+		return nil
+	}
+	return u.closeSource()
+}
+
+func (u *upload) closeSource() error {
+	defer close(u.sourceClosed)
 	return u.source.Close()
 }
 

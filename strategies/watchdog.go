@@ -1,6 +1,8 @@
 package strategies
 
 import (
+	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -73,7 +75,7 @@ func (a *attempt) check(now clock.Instant) clock.Instant {
 			a.alarm.Return()
 			a.cancel(a.timeoutError(expired))
 			if step > awaitingHeaders && a.body.source != nil {
-				a.body.closeSource() // unblocks a body that does not watch the context
+				_ = a.body.closeSource() // unblocks a body that does not watch the context
 			}
 			return clock.Never
 		}
@@ -101,6 +103,16 @@ func (a *attempt) timedOut(now clock.Instant) *TimeoutError {
 	return a.timeout()
 }
 
+// bodyTimeout returns the timeout that broke the body. The same ones run above
+// a user's layer, and may have rung there first.
+func (a *attempt) bodyTimeout() *TimeoutError {
+	if timeout := a.timeout(); timeout != nil {
+		return timeout
+	}
+	timeout, _ := errors.AsType[*TimeoutError](context.Cause(a.Context))
+	return timeout
+}
+
 // release frees the alarm and the context.
 func (a *attempt) release() {
 	for step := a.step.Load(); step < released; step = a.step.Load() {
@@ -115,5 +127,3 @@ func (a *attempt) release() {
 		}
 	}
 }
-
-func (a *attempt) progress(clock.Instant) {}

@@ -21,6 +21,7 @@ type Rest struct {
 	next           int64 // the offset of the next byte
 	end            int64 // the offset past the last byte wanted, or unknown
 	size           int64 // of the whole resource, or unknown
+	seam           *seam
 }
 
 // Of describes a response's body, if it can be continued safely.
@@ -31,6 +32,7 @@ func Of(resp *http.Response) (Rest, bool) {
 	if !strong || resp.Uncompressed || len(resp.Trailer) > 0 || strings.EqualFold(resp.Header.Get("Accept-Ranges"), "none") {
 		return r, false
 	}
+	r.seam = seamFor(resp, r.etag)
 	ok := resp.StatusCode == http.StatusOK
 	if resp.StatusCode == http.StatusPartialContent {
 		r.next, r.end, r.size, ok = partOf(resp)
@@ -44,9 +46,15 @@ func encodingOf(resp *http.Response) string {
 	return strings.Join(resp.Header["Content-Encoding"], ",")
 }
 
-// Advance accounts for one Read, and corrects its result: an end that comes
+// Read reads from the current body, and corrects its result: an end that comes
 // early is io.ErrUnexpectedEOF, and a break after the last byte is io.EOF.
-func (r *Rest) Advance(n int, err error) (int, error) {
+func (r *Rest) Read(body io.Reader, p []byte) (int, error) {
+	n, err := r.advance(body.Read(p))
+	r.seam.add(p[:n])
+	return n, err
+}
+
+func (r *Rest) advance(n int, err error) (int, error) {
 	if r.end != unknown && int64(n) > r.end-r.next {
 		return 0, ErrTooLong
 	}
@@ -64,7 +72,7 @@ func (r *Rest) Advance(n int, err error) (int, error) {
 
 // Request sets the headers that ask for the rest.
 func (r *Rest) Request(header http.Header) {
-	want := "bytes=" + strconv.FormatInt(r.next, 10) + "-"
+	want := "bytes=" + strconv.FormatInt(r.next-r.seam.length(), 10) + "-"
 	if r.end != r.size {
 		want += strconv.FormatInt(r.end-1, 10)
 	}
@@ -72,11 +80,12 @@ func (r *Rest) Request(header http.Header) {
 	header.Set("If-Range", r.etag)
 }
 
-// ContinuedBy reports whether resp holds all the rest of the same version.
+// ContinuedBy reports whether resp holds all the rest of the same version,
+// and if so leaves its body at the next byte.
 func (r *Rest) ContinuedBy(resp *http.Response) bool {
 	start, end, size, ok := partOf(resp)
 	if !ok || resp.StatusCode != http.StatusPartialContent || resp.Uncompressed ||
-		len(resp.Header["Etag"]) != 1 || resp.Header.Get("Etag") != r.etag || encodingOf(resp) != r.encoding || start != r.next {
+		len(resp.Header["Etag"]) != 1 || resp.Header.Get("Etag") != r.etag || encodingOf(resp) != r.encoding || start != r.next-r.seam.length() {
 		return false
 	}
 	if r.end == unknown {
@@ -86,7 +95,7 @@ func (r *Rest) ContinuedBy(resp *http.Response) bool {
 		}
 		r.end, r.size = size, size
 	}
-	return end == r.end && (r.size == unknown || size == r.size)
+	return end == r.end && (r.size == unknown || size == r.size) && r.seam.matches(resp.Body)
 }
 
 // partOf reads Content-Range. The end is the offset past the last byte.

@@ -1,13 +1,16 @@
 package byterange
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"regexp"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -42,7 +45,7 @@ func TestAdvanceCorrectsTheEnd(t *testing.T) {
 	for _, test := range tests {
 		rest, ok := Of(whole(test.length))
 		require.True(t, ok)
-		n, err := rest.Advance(test.n, test.err)
+		n, err := rest.advance(test.n, test.err)
 		assert.Equal(t, test.wantN, n, "%+v", test)
 		assert.Equal(t, test.want, err, "%+v", test)
 	}
@@ -69,7 +72,7 @@ func TestContinuedBy(t *testing.T) {
 	for i, test := range tests {
 		rest, ok := Of(test.first)
 		require.True(t, ok, i)
-		_, _ = rest.Advance(4, nil)
+		_, _ = rest.advance(4, nil)
 		header := http.Header{}
 		rest.Request(header)
 		assert.Equal(t, http.Header{"Range": {test.asks}, "If-Range": {`"v1"`}}, header, i)
@@ -110,4 +113,38 @@ func FuzzContentRange(f *testing.F) {
 		}
 		require.Equal(t, want, got)
 	})
+}
+
+func TestSeamTellsVersionsApartThatShareAnETag(t *testing.T) {
+	now := time.Now()
+	header := func(contentRange string) http.Header {
+		date := now.UTC().Format(http.TimeFormat)
+		return http.Header{"Etag": {fmt.Sprintf(`"%x-9000"`, now.Unix())}, "Last-Modified": {date}, "Date": {date}, "Content-Range": {contentRange}}
+	}
+	const size, cut = 0x9000, 0x8000
+	content := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(content)
+	rewritten := bytes.Clone(content)
+	rewritten[cut-seamLength]++
+
+	for _, chunk := range []int{1, 1000, cut} {
+		for version, continues := range map[*[]byte]bool{&content: true, &rewritten: false} {
+			rest, ok := Of(&http.Response{StatusCode: http.StatusOK, Header: header(""), ContentLength: size})
+			require.True(t, ok)
+			for first := bytes.NewReader(content[:cut]); first.Len() > 0; {
+				_, err := rest.Read(first, make([]byte, chunk))
+				require.NoError(t, err)
+			}
+			asked := http.Header{}
+			rest.Request(asked)
+			require.Equal(t, fmt.Sprintf("bytes=%d-", cut-seamLength), asked.Get("Range"))
+
+			body := bytes.NewReader((*version)[cut-seamLength:])
+			assert.Equal(t, continues, rest.ContinuedBy(&http.Response{
+				StatusCode: http.StatusPartialContent, ContentLength: -1, Body: io.NopCloser(body),
+				Header: header(fmt.Sprintf("bytes %d-%d/%d", cut-seamLength, size-1, size)),
+			}))
+			assert.Equal(t, size-cut, body.Len())
+		}
+	}
 }

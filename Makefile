@@ -36,4 +36,4 @@ fuzz:
 
 # Rewrites the tables of docs/performance.md and the charts. Run it on an idle machine.
 bench:
-	cd bench && go test -count=1 -timeout 30m -run TestReport . -update
+	cd bench && go test -timeout 30m -run TestReport -update

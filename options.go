@@ -93,7 +93,7 @@ func DefaultOptions() Options {
 			Backoff:       strategies.BackoffExponential,
 			Jitter:        0.5,
 			MaxRetryAfter: 30 * time.Second,
-			Budget:        strategies.Budget{Ratio: 1, Reserve: 400},
+			Budget:        strategies.Budget{Ratio: 1, Reserve: 2000},
 		},
 		Breaker: strategies.Breaker{
 			FailureRatio:      0.7,

@@ -305,3 +305,42 @@ func TestRetryOfNestedTransportsIsTheOuterOnes(t *testing.T) {
 		})
 	}
 }
+
+func TestRetryThatDrawsA429CostsThree(t *testing.T) {
+	onStage(t, func(t *testing.T, s *stage) {
+		s.use(func(o *steady.Options) { o.Retry.Budget = strategies.Budget{Reserve: 6} })
+		s.Script(httptestutil.RetryAfter(http.StatusTooManyRequests, time.Second))
+		assert.Equal(t, http.StatusTooManyRequests, s.get().status)
+		assert.Equal(t, 1+2, s.hits())
+	})
+}
+
+func TestRetryRidesOutABreakOnlyIfItsWaitIsLonger(t *testing.T) {
+	for name, test := range map[string]struct {
+		pause  time.Duration
+		status int
+		took   time.Duration
+	}{
+		"short break": {600 * time.Millisecond, http.StatusOK, 2 * time.Second},
+		"long break":  {1500 * time.Millisecond, http.StatusServiceUnavailable, time.Second},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onStage(t, func(t *testing.T, s *stage) {
+				s.use(func(o *steady.Options) {
+					o.Breaker = strategies.Breaker{ConsecutiveFailures: 2, BreakDuration: test.pause, MaxBreakDuration: test.pause}
+				})
+				s.Script(statusScript(503, 503, 200)...)
+				retrying := s.start(t.Context(), s.URL)
+				time.Sleep(900 * time.Millisecond)
+
+				opener := s.get()
+				assert.Equal(t, http.StatusServiceUnavailable, opener.status)
+				assert.Zero(t, opener.took, "the failure that opens the breaker is not retried")
+
+				r := <-retrying // refused at one second
+				assert.Equal(t, test.status, r.status)
+				assert.Equal(t, test.took, r.took)
+			})
+		})
+	}
+}

@@ -64,7 +64,7 @@ func (l *adaptiveLimit) limit() int {
 func (l *adaptiveLimit) observe(c *call, status int, start clock.Instant, inFlight int) {
 	overloaded := status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable ||
 		c.health == classify.Transient && (c.reason == ReasonAttemptTimeout || c.reason == ReasonTotalTimeout || c.reason == ReasonDeadline)
-	if c.verdict == classify.Healthy || c.host.Value.permits.inUse.Load() <= 1 {
+	if c.verdict == classify.Healthy || c.host.Value.permits.Load() <= 1 {
 		l.askedAt.Store(0)
 	}
 	if !overloaded && c.verdict != classify.Healthy {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/http"
 	"sync/atomic"
+
+	"github.com/steady-http/steady/internal/clock"
 )
 
 // An attempt is one request in flight: its context, its copy of the request and
@@ -43,9 +45,13 @@ type (
 func newAttempt(c *call) *attempt {
 	a := new(attempt)
 	a.host, a.retrying = c.host, c.retrying
-	a.total, a.headers = c.total, c.perAttempt
-	a.alarm = c.stack.alarms.Borrow(c.now)
-	a.Context, a.cancel = context.WithCancelCause(c.ctx)
+	a.total, a.headers, a.idle.limit = c.total, c.perAttempt, c.idle.Body
+	a.Context = c.ctx
+	// With nothing to time or to read, the caller's own context will do.
+	if c.ownDeadline() != clock.Never || c.idle != (IdleTimeout{}) || c.buffer > 0 || c.function != nil || c.body != nil && c.body != http.NoBody {
+		a.alarm = c.stack.alarms.Borrow(c.now)
+		a.Context, a.cancel = context.WithCancelCause(c.ctx)
+	}
 	return a
 }
 

@@ -23,12 +23,12 @@ import (
 // the queue takes, and so how many can be answered in time.
 type backlog struct {
 	climbing   atomic.Bool
-	answerable atomic.Int64 // zero until the sign is clear
+	answerable atomic.Int32 // zero until the sign is clear
 
 	mu       sync.Mutex
-	steps    int
-	took     time.Duration // at the highest step
-	inFlight int
+	steps    int32
+	inFlight int32 // at the highest step
+	took     time.Duration
 }
 
 const (
@@ -76,11 +76,11 @@ func (b *backlog) observe(c *call, start clock.Instant, inFlight int) {
 		b.reset()
 	}
 	if float64(took) >= backlogStep*float64(b.took) && float64(inFlight) >= backlogStep*float64(b.inFlight) {
-		b.steps, b.took, b.inFlight = b.steps+1, took, inFlight
+		b.steps, b.took, b.inFlight = b.steps+1, took, int32(inFlight)
 		b.climbing.Store(true)
 	}
 	if b.steps > backlogSteps {
 		answerable := float64(inFlight) * backlogMargin * float64(c.patience) / float64(took)
-		b.answerable.Store(int64(max(1, min(answerable, math.MaxInt32))))
+		b.answerable.Store(int32(max(1, min(answerable, math.MaxInt32))))
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/steady-http/steady/internal/clock"
 )
@@ -33,17 +34,18 @@ type responseBody attempt
 
 // watchBody puts the attempt in charge of the body. It reports false if the
 // body does not depend on the attempt, which can then be released at once.
-func (a *attempt) watchBody(resp *http.Response, idle IdleTimeout) bool {
+func (a *attempt) watchBody(resp *http.Response, streamIdle time.Duration) bool {
 	if resp.Body == nil {
 		resp.Body = http.NoBody
 	}
-	if upgraded(resp) || bodyless(resp) && !a.upload().running() && !owesBody(&a.req, resp) {
+	if a.alarm == nil || upgraded(resp) || bodyless(resp) && !a.upload().running() && !owesBody(&a.req, resp) {
 		return false
 	}
 	stream := streams(resp) || a.req.Method == http.MethodConnect
-	a.body.source, a.body.stream, a.idle = resp.Body, stream, idle.Body
+	a.body.source, a.body.stream = resp.Body, stream
 	if stream {
-		a.idle = idle.Stream
+		a.idle.state.Store(unwatched) // any glance was planned for the other limit
+		a.idle.limit = streamIdle
 	}
 	// In place, because net/http sets trailers on the Response that it made.
 	resp.Body = (*responseBody)(a)
@@ -55,17 +57,15 @@ func (b *responseBody) Read(p []byte) (int, error) {
 	if a.body.atEOF {
 		return 0, io.EOF
 	}
-	if a.idle > 0 {
+	if a.idle.limit > 0 && !a.idle.beginRead() {
 		now := clock.Now()
-		due := now.Add(a.idle)
-		a.readDue.Store(int64(due))
-		a.alarm.Advance(due, now)
+		a.alarm.Advance(a.idle.wake(now), now)
 	}
 	n, err := a.body.source.Read(p)
 	a.body.atEOF = err == io.EOF //nolint:errorlint // readers return EOF bare
 	// A server may answer in full and go on reading the upload.
 	if err == nil || a.body.atEOF && a.upload().running() {
-		a.readDue.Store(0)
+		a.idle.endRead()
 		return n, err
 	}
 

@@ -114,6 +114,7 @@ func (s *breakerStage) release(c *call, h *host) {
 func (s *breakerStage) announce(c *call, change transition) {
 	if change.from != change.to {
 		s.breakers.disturbed.Store(true)
+		c.tripped = change.to == StateOpen
 		c.emit(Event{Kind: EventTransition, From: change.from, To: change.to})
 	}
 }
@@ -137,4 +138,10 @@ func (s *breakerStage) state(c *call) State {
 	h := s.acquire(c)
 	defer s.release(c, h)
 	return h.Value.circuit.state()
+}
+
+// outlastedBy reports whether a wait outlasts any break, so that a breaker
+// which is not closed now says nothing of a retry that comes after it.
+func (s *breakerStage) outlastedBy(c *call, wait time.Duration) bool {
+	return wait >= growthCap(s.BreakDuration, s.MaxBreakDuration) && s.state(c) != StateIsolated
 }

@@ -46,3 +46,13 @@ func (b *budget) earn(o Budget) {
 func (b *budget) drawnOn() bool { return b.spent.Load() > 0 }
 
 func (b *budget) refund() { b.earn(Budget{Ratio: 1}) }
+
+// throttledRetryFine is what a retry costs on top if it draws a 429. Against a
+// quota that stays spent, retries only take the places of other calls.
+const throttledRetryFine = 2
+
+func (b *budget) fine(o Budget) {
+	for range throttledRetryFine {
+		b.spend(o)
+	}
+}

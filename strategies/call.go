@@ -72,6 +72,7 @@ type result struct {
 	retryAfter    time.Duration
 	hasRetryAfter bool
 	patience      time.Duration // how long the attempt was allowed to take
+	tripped       bool          // this failure opened the breaker
 	waited        bool          // for a rate limit
 
 	sent   bool // an attempt was handed to the base
@@ -84,8 +85,7 @@ func (c *call) begin(req *http.Request) {
 	c.ctx, c.body = req.Context(), req.Body
 	c.cancel = req.Cancel //nolint:staticcheck // see the field
 	c.now = clock.Now()
-	var buf [keyBuffer]byte
-	c.host = c.acquire(c.stack.hosts, c.stack.appendKey(buf[:0], req))
+	c.host = c.acquireHost(req)
 }
 
 func (c *call) end() {

@@ -28,11 +28,11 @@ type circuit struct {
 	// It is nil for a circuit that has always been closed.
 	phase atomic.Pointer[phase]
 
-	mu          sync.Mutex // guards what follows, and the fields of a phase
-	window      window
-	streak      int // failures in a row
-	streakStart clock.Instant
 	last        failure
+	streakStart clock.Instant
+	window      window
+	streak      int        // failures in a row
+	mu          sync.Mutex // guards all but phase, and the fields of a phase
 }
 
 // A phase is one stay in one state.

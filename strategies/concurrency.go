@@ -78,10 +78,10 @@ func (s *concurrencyStage) send(c *call, req *http.Request) (resp *http.Response
 		}
 	}()
 
-	start, inFlight := c.now, int(h.Value.permits.inUse.Load())
+	start, inFlight := c.now, int(h.Value.permits.Load())
 	resp, err = s.next.send(c, req)
 	if s.ShedBacklog {
-		h.Value.permits.backlog.observe(c, start, inFlight)
+		h.Value.backlog.observe(c, start, inFlight)
 	}
 	if s.Adaptive {
 		lazily(&h.Value.adaptive).observe(c, statusOf(resp), start, inFlight)
@@ -93,7 +93,7 @@ func (s *concurrencyStage) send(c *call, req *http.Request) (resp *http.Response
 func (s *concurrencyStage) hostLimit(h *hostState) (limit int, option string) {
 	limit, option = unlimitedIfZero(s.PerHost), "Concurrency.PerHost"
 	if s.ShedBacklog {
-		if answerable := h.permits.backlog.limit(); answerable < limit {
+		if answerable := h.backlog.limit(); answerable < limit {
 			limit, option = answerable, "Concurrency.ShedBacklog"
 		}
 	}
@@ -115,7 +115,7 @@ func (s *concurrencyStage) wait(c *call) error {
 		limit, option := s.hostLimit(h)
 		if s.QueueSize > 0 {
 			option = "Concurrency.QueueSize"
-		} else if int(h.permits.inUse.Load()) < limit && s.Limit > 0 {
+		} else if int(h.permits.Load()) < limit && s.Limit > 0 {
 			option = "Concurrency.Limit"
 		}
 		return c.refuse(&RefusedError{Reason: ReasonConcurrencyLimit, RetryAfter: h.latency.usual(), option: option})

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"net/http"
+	"strings"
 	"sync/atomic"
 
 	"github.com/steady-http/steady/internal/origin"
@@ -13,16 +14,22 @@ import (
 // A host is all that the layers remember about one key.
 type host = table.Entry[hostState]
 
+// What a successful call writes comes last, and so shares one cache line with
+// the entry's count of users.
 type hostState struct {
-	permits hostPermits
-	latency latency
-	budget  budget
-	circuit circuit
-
 	// Made on first use, so that a host pays only for the layers that are on.
 	adaptive atomic.Pointer[adaptiveLimit]
 	hedging  atomic.Pointer[hedgeTiming]
 	throttle atomic.Pointer[throttle]
+
+	// parked are waiters who came to the head of the line while their host was
+	// full. They stand aside, so that one slow host does not block the others.
+	parked  line // guarded by permits.mu
+	backlog backlog
+	budget  budget
+	circuit circuit
+	latency latency
+	permits atomic.Int64 // in use
 }
 
 func lazily[T any](slot *atomic.Pointer[T]) *T {
@@ -37,13 +44,33 @@ const (
 	maxKeyLength = 300 // room for any DNS name; a redirect can name a far longer host
 )
 
-func (s *Stack) appendKey(buf []byte, req *http.Request) []byte {
+// A firstHost is the first host that a stack called, as its URL was spelled.
+// Most clients call no other, and so need not build a key and look it up.
+type firstHost struct {
+	scheme, name string
+	host         *host
+}
+
+// acquireHost returns the state that governs req, which the caller must release.
+func (c *call) acquireHost(req *http.Request) *host {
+	var buf [keyBuffer]byte
+	s, u := c.stack, req.URL
 	if s.config.Key != nil {
 		if key := s.config.Key(req); key != "" {
-			return append(buf, key...)
+			return c.acquire(s.hosts, append(buf[:0], key...))
 		}
 	}
-	return origin.Append(buf, req.URL)
+	first := s.firstHost.Load()
+	same := first != nil && first.name == u.Host && first.scheme == u.Scheme
+	if same && first.host.Reacquire(c.now) {
+		return first.host
+	}
+	h := c.acquire(s.hosts, origin.Append(buf[:0], u))
+	if first == nil || same {
+		// Clones, so that the rest of the URL is not kept alive.
+		s.firstHost.Store(&firstHost{strings.Clone(u.Scheme), strings.Clone(u.Host), h})
+	}
+	return h
 }
 
 // shorten keeps long keys apart without keeping them whole.

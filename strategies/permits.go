@@ -10,7 +10,9 @@ import (
 // permits counts calls in flight and queues the rest. While nobody waits, a
 // permit is two atomic counters and the lock is not touched.
 type permits struct {
+	_      cacheLine
 	inUse  atomic.Int64
+	_      cacheLine
 	queued atomic.Int64
 
 	mu       sync.Mutex
@@ -18,13 +20,8 @@ type permits struct {
 	arrivals uint64
 }
 
-type hostPermits struct {
-	inUse atomic.Int64
-	// parked are waiters who came to the head of the line while their host was
-	// full. They stand aside, so that one slow host does not block the others.
-	parked  line // guarded by permits.mu
-	backlog backlog
-}
+// A cacheLine keeps what every call writes away from what every call reads.
+type cacheLine [64]byte
 
 type waiter struct {
 	limits  *concurrencyStage
@@ -93,11 +90,11 @@ func increaseBelow(counter *atomic.Int64, limit int) bool {
 // take reports whether the host has room, and whether a permit was taken.
 func (p *permits) take(limits *concurrencyStage, h *hostState) (hostHasRoom, taken bool) {
 	hostLimit, _ := limits.hostLimit(h)
-	if !increaseBelow(&h.permits.inUse, hostLimit) {
+	if !increaseBelow(&h.permits, hostLimit) {
 		return false, false
 	}
 	if !increaseBelow(&p.inUse, unlimitedIfZero(limits.Limit)) {
-		h.permits.inUse.Add(-1)
+		h.permits.Add(-1)
 		return true, false
 	}
 	return true, true
@@ -113,7 +110,7 @@ func (p *permits) tryAcquire(limits *concurrencyStage, h *hostState) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.grant(h)
-	if len(p.line) > 0 || len(h.permits.parked) > 0 {
+	if len(p.line) > 0 || len(h.parked) > 0 {
 		return false
 	}
 	_, taken := p.take(limits, h)
@@ -152,8 +149,8 @@ func (p *permits) leave(w *waiter) {
 
 func (p *permits) release(h *hostState) {
 	p.inUse.Add(-1)
-	if h.permits.inUse.Add(-1) == 0 {
-		h.permits.backlog.forget()
+	if h.permits.Add(-1) == 0 {
+		h.backlog.forget()
 	}
 	if p.queued.Load() > 0 {
 		p.mu.Lock()
@@ -177,18 +174,18 @@ func (p *permits) grant(h *hostState) {
 		case hostHasRoom:
 			return
 		default:
-			w.moveTo(&w.host.permits.parked)
+			w.moveTo(&w.host.parked)
 		}
 	}
 }
 
 // unpark returns the host's first parked waiter to the line, if the host has room.
 func (p *permits) unpark(h *hostState) {
-	if len(h.permits.parked) == 0 {
+	if len(h.parked) == 0 {
 		return
 	}
-	w := h.permits.parked[0]
-	if limit, _ := w.limits.hostLimit(h); h.permits.inUse.Load() < int64(limit) {
+	w := h.parked[0]
+	if limit, _ := w.limits.hostLimit(h); h.permits.Load() < int64(limit) {
 		w.moveTo(&p.line)
 	}
 }

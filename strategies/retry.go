@@ -90,8 +90,8 @@ func (s *retryStage) send(c *call, req *http.Request) (*http.Response, error) {
 		if !ok {
 			return resp, err
 		}
-		var sent bool
-		if resp, sent, err = s.again(c, req, plan, resp, err); !sent {
+		var goOn bool
+		if resp, goOn, err = s.again(c, req, plan, resp, err); !goOn {
 			return resp, err
 		}
 	}
@@ -101,6 +101,7 @@ type retryPlan struct {
 	retry int
 	wait  time.Duration
 	paid  bool // from the budget
+	last  bool
 }
 
 // decide settles whether a transient failure is retried, and tells the observers.
@@ -128,12 +129,13 @@ func (s *retryStage) plan(c *call, req *http.Request, gate gate, retry, maxRetri
 	if withheld = c.abandoned(); withheld != "" {
 		return plan, withheld
 	}
+	plan.retry, plan.last = retry, retry == maxRetries
+	plan.wait, withheld = s.wait(c, retry)
 	usable, untried := s.failover.prospects(c, req, s.breaker)
-	if !usable {
+	if !usable && (c.tripped || !s.breaker.outlastedBy(c, plan.wait)) {
 		return plan, ReasonCircuitOpen
 	}
-	plan.retry = retry
-	if plan.wait, withheld = s.wait(c, retry); withheld != "" {
+	if withheld != "" {
 		return plan, withheld
 	}
 	// The budget guards a host against repeats, and a first visit to an endpoint is none.
@@ -144,8 +146,8 @@ func (s *retryStage) plan(c *call, req *http.Request, gate gate, retry, maxRetri
 }
 
 // again waits and makes the next attempt. If that is not sent after all, the
-// outcome of the last one stands.
-func (s *retryStage) again(c *call, req *http.Request, plan retryPlan, last *http.Response, lastErr error) (_ *http.Response, sent bool, err error) {
+// outcome of the last one stands. It reports whether another retry may follow.
+func (s *retryStage) again(c *call, req *http.Request, plan retryPlan, last *http.Response, lastErr error) (_ *http.Response, goOn bool, err error) {
 	lastResult, wake := c.result, c.now.Add(plan.wait)
 	c.previous, c.sent = failure{statusOf(last), lastErr}, false
 	if last != nil && !shelve(last, min(max(plan.wait, minDrainTime), maxDrainTime, max(c.timeLeft()/2, 0))) {
@@ -161,6 +163,9 @@ func (s *retryStage) again(c *call, req *http.Request, plan retryPlan, last *htt
 		// A refusal from beneath a user's layer, or from a nested transport, looks sent.
 		if resp, err = s.next.send(c, req); resp != nil || c.sent && !c.reason.refusal() {
 			c.retried.Store(true)
+			if statusOf(resp) == http.StatusTooManyRequests {
+				c.host.Value.budget.fine(s.Budget)
+			}
 			return resp, true, err
 		}
 	}
@@ -168,12 +173,17 @@ func (s *retryStage) again(c *call, req *http.Request, plan retryPlan, last *htt
 	if plan.paid {
 		c.host.Value.budget.refund()
 	}
-	c.emit(Event{Kind: EventRetryWithheld, Attempt: plan.retry, Status: c.previous.status, Reason: c.reason})
-	if (c.reason.refusal() || c.reason == ReasonRequest) && (last != nil || lastErr != nil) {
-		c.result = lastResult
-		return last, false, lastErr
+	reason := c.reason
+	stands := (reason.refusal() || reason == ReasonRequest) && (last != nil || lastErr != nil)
+	if stands {
+		c.result, err = lastResult, lastErr
+	} else {
+		last = nil
 	}
-	return nil, false, err
+	if goOn = stands && reason == ReasonCircuitOpen && !plan.last; !goOn {
+		c.emit(Event{Kind: EventRetryWithheld, Attempt: plan.retry, Status: c.previous.status, Reason: reason})
+	}
+	return last, goOn, err
 }
 
 // The bounds on draining a response, which saves its connection. The time runs

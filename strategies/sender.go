@@ -102,7 +102,7 @@ func (s *sender) exchange(c *call, a *attempt, req *http.Request) (*http.Respons
 // receive buffers and judges a response while the attempt's timeouts still run.
 // It reports whether the body now owns the attempt.
 func (c *call) receive(a *attempt, req *http.Request, resp *http.Response) (_ *http.Response, watched bool, err error) {
-	watched = a.watchBody(resp, c.idle)
+	watched = a.watchBody(resp, c.idle.Stream)
 	kept := false
 	defer func() {
 		if !kept {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"reflect"
 	"slices"
+	"sync/atomic"
 
 	"github.com/steady-http/steady/classify"
 	"github.com/steady-http/steady/internal/alarm"
@@ -40,10 +41,11 @@ type Stack struct {
 
 // state is what a stack learns, and passes on to those derived from it.
 type state struct {
-	hosts    *Breakers // the table of per-host state
-	permits  permits
-	alarms   alarm.Pool[attempt]
-	throttle throttle // for a rate limit that spans all hosts
+	hosts     *Breakers // the table of per-host state
+	firstHost atomic.Pointer[firstHost]
+	permits   permits
+	alarms    alarm.Pool[attempt]
+	throttle  throttle // for a rate limit that spans all hosts
 }
 
 // NewStack joins layers above config.Base, the first listed outermost. Apart

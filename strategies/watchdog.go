@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
-	"time"
 
 	"github.com/steady-http/steady/internal/alarm"
 	"github.com/steady-http/steady/internal/clock"
@@ -13,11 +12,10 @@ import (
 // watchdog is the part of an attempt that enforces its timeouts, from the dial
 // to the body's end, with one alarm.
 type watchdog struct {
-	alarm   *alarm.Alarm[attempt]
+	alarm   *alarm.Alarm[attempt] // nil if the attempt is not watched
 	total   limit
 	headers limit
-	idle    time.Duration
-	readDue atomic.Int64 // a clock.Instant; zero unless a Read is under way
+	idle    idleWatch
 
 	step       atomic.Uint32 // a progress
 	coversBody bool
@@ -37,10 +35,14 @@ const (
 	idleExpired
 )
 
-func (a *attempt) start(now clock.Instant) { a.alarm.Start(a, min(a.total.due, a.headers.due), now) }
+func (a *attempt) start(now clock.Instant) {
+	if a.alarm != nil {
+		a.alarm.Start(a, min(a.total.due, a.headers.due, a.idle.open(now)), now)
+	}
+}
 
 // nextTimeout returns the first timeout that can end the given step.
-func (a *attempt) nextTimeout(step progress) (due clock.Instant, expired progress) {
+func (a *attempt) nextTimeout(step progress, now clock.Instant) (due clock.Instant, expired progress) {
 	due, expired = clock.Never, totalExpired
 	if step < delivered || a.coversBody {
 		due = a.total.due
@@ -51,7 +53,7 @@ func (a *attempt) nextTimeout(step progress) (due clock.Instant, expired progres
 			due, expired = headersDue, headersExpired
 		}
 	}
-	if readDue := clock.Instant(a.readDue.Load()); readDue != 0 && readDue < due {
+	if readDue := a.idle.due(now); readDue < due {
 		due, expired = readDue, idleExpired
 	}
 	return due, expired
@@ -64,7 +66,7 @@ func (a *attempt) check(now clock.Instant) clock.Instant {
 		if step >= released || a.Context.Err() != nil {
 			return clock.Never
 		}
-		due, expired := a.nextTimeout(step)
+		due, expired := a.nextTimeout(step, now)
 		if now < due {
 			return due
 		}
@@ -89,7 +91,7 @@ func (a *attempt) timeoutError(expired progress) *TimeoutError {
 	case headersExpired:
 		return &TimeoutError{Reason: ReasonAttemptTimeout, Key: a.host.Key, Limit: a.headers.length}
 	case idleExpired:
-		return &TimeoutError{Reason: ReasonBodyIdleTimeout, Key: a.host.Key, Limit: a.idle, stream: a.body.stream}
+		return &TimeoutError{Reason: ReasonBodyIdleTimeout, Key: a.host.Key, Limit: a.idle.limit, stream: a.body.stream}
 	}
 	return nil
 }
@@ -115,6 +117,9 @@ func (a *attempt) bodyTimeout() *TimeoutError {
 
 // release frees the alarm and the context.
 func (a *attempt) release() {
+	if a.alarm == nil {
+		return
+	}
 	for step := a.step.Load(); step < released; step = a.step.Load() {
 		if a.step.CompareAndSwap(step, released) {
 			a.alarm.Return()

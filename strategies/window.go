@@ -12,8 +12,9 @@ const windowBuckets = 10
 // first attempt that does not fit the one before.
 type window struct {
 	length  time.Duration
-	newest  int
-	buckets [windowBuckets]bucket
+	oldest  int
+	earlier [windowBuckets - 1]bucket
+	current bucket
 }
 
 type bucket struct {
@@ -22,25 +23,29 @@ type bucket struct {
 }
 
 func (w *window) add(now clock.Instant, length time.Duration, failed bool) {
-	w.length = length
-	b := &w.buckets[w.newest]
-	if b.attempts == 0 || now.Sub(b.start) > (length-1)/windowBuckets {
-		w.newest = (w.newest + 1) % windowBuckets
-		b = &w.buckets[w.newest]
-		*b = bucket{start: now}
+	if w.current.attempts == 0 || now.Sub(w.current.start) > (length-1)/windowBuckets {
+		w.earlier[w.oldest], w.oldest = w.current, (w.oldest+1)%len(w.earlier)
+		w.current = bucket{start: now}
 	}
-	b.attempts++
+	if w.length != length {
+		w.length = length
+	}
+	w.current.attempts++
 	if failed {
-		b.failures++
+		w.current.failures++
 	}
 }
 
 func (w *window) totals(now clock.Instant) (attempts, failures int) {
-	for _, b := range &w.buckets {
+	count := func(b bucket) {
 		if now.Sub(b.start) < w.length {
 			attempts += int(b.attempts)
 			failures += int(b.failures)
 		}
+	}
+	count(w.current)
+	for _, b := range &w.earlier {
+		count(b)
 	}
 	return attempts, failures
 }

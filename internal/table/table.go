@@ -32,12 +32,25 @@ type Entry[V any] struct {
 	next atomic.Pointer[Entry[V]]
 
 	used  atomic.Int64 // a clock.Instant
-	users atomic.Int32
 	Value V
+	users atomic.Int32
 }
 
 // Retain adds a user to an entry that already has one.
 func (e *Entry[V]) Retain() { e.users.Add(1) }
+
+// Reacquire acquires an entry that was kept, unless it has been evicted since.
+func (e *Entry[V]) Reacquire(now clock.Instant) bool {
+	if e.users.Add(1) < 0 {
+		e.users.Add(-1)
+		return false
+	}
+	// A millisecond is exact enough, and spares busy entries the store.
+	if int64(now)>>20 != e.used.Load()>>20 {
+		e.used.Store(int64(now))
+	}
+	return true
+}
 
 // Release ends one use of the entry.
 func (e *Entry[V]) Release() { e.users.Add(-1) }
@@ -66,7 +79,7 @@ func New[V any](prepare func(*V), worth func(*V) Worth) *Table[V] {
 
 // Acquire returns the entry for key, which the caller must release. A table
 // that holds limit entries evicts some to add one; zero is no limit. If none
-// can go, the entry is a fresh one that the table does not keep.
+// can go, the entry is a fresh one that is evicted from the start.
 func (t *Table[V]) Acquire(key []byte, limit int, now clock.Instant) (e *Entry[V], kept bool) {
 	hash := maphash.Bytes(t.seed, key)
 	if e = t.use(key, hash, now); e != nil {
@@ -84,6 +97,7 @@ func (t *Table[V]) Acquire(key []byte, limit int, now clock.Instant) (e *Entry[V
 	e.used.Store(int64(now))
 	t.prepare(&e.Value)
 	if limit > 0 && len(t.entries) >= limit && !t.makeRoom(limit) {
+		e.users.Add(evicted)
 		return e, false
 	}
 	t.entries = append(t.entries, e)
@@ -108,15 +122,10 @@ func (t *Table[V]) use(key []byte, hash uint64, now clock.Instant) *Entry[V] {
 		if e.hash != hash || e.Key != string(key) {
 			continue
 		}
-		if e.users.Add(1) < 0 {
-			e.users.Add(-1)
-			return nil
+		if e.Reacquire(now) {
+			return e
 		}
-		// A millisecond is exact enough, and spares busy entries the store.
-		if int64(now)>>20 != e.used.Load()>>20 {
-			e.used.Store(int64(now))
-		}
-		return e
+		break
 	}
 	return nil
 }

@@ -12,7 +12,7 @@ import (
 // Only real time takes glances, so this hands the watch real instants and never sleeps.
 func TestIdleWatchTimesAReadFromTheGlanceThatFindsIt(t *testing.T) {
 	start := clock.Now()
-	at := func(seconds time.Duration) clock.Instant { return start.Add(seconds * time.Second) }
+	at := func(seconds int) clock.Instant { return start.Add(time.Duration(seconds) * time.Second) }
 	w := idleWatch{limit: time.Minute}
 
 	assert.Equal(t, at(1), w.open(at(0)))

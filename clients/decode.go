@@ -160,6 +160,9 @@ func (d *decoder) value(node *yaml.Node, s *setting, at place, path string) any 
 	}
 	d.places[path] = at
 	switch {
+	case s.fields != nil && node.Kind != yaml.MappingNode:
+		d.fail(at, "must be a section of keys and values; the keys here are %s", strings.Join(knownKeys(s.fields, path), ", "))
+		return nil
 	case s.fields != nil:
 		return d.fields(d.keys(node, at), s.fields, at, path)
 	case s.item != nil:
@@ -238,16 +241,27 @@ func (d *decoder) headers(node *yaml.Node, at place) http.Header {
 	}
 	headers := make(http.Header, len(entries))
 	for _, e := range entries {
-		if err := checkHeaderName(e.key); err != nil {
+		switch err := checkHeaderName(e.key); {
+		case err != nil:
 			d.problems.add(at.onLine(e.line), err)
-		} else if isNull(e.value) && e.value.Value == "" {
+		case isMisplacedSetting(e.key):
+			d.fail(at.child(e.key, e.line), "is a setting, not a header; is it indented too far?")
+		case isNull(e.value) && e.value.Value == "":
 			// In {Name: a, b} the b is such a key, so it is not shown.
 			d.fail(at.onLine(e.line), "has a name with no value; quote a value that holds a comma or #, or write null to drop an inherited header")
-		} else {
+		default:
 			headers[http.CanonicalHeaderKey(e.key)] = d.headerValues(e.value, at.child(e.key, e.line))
 		}
 	}
 	return headers
+}
+
+// isMisplacedSetting recognises a client's key that would pass for a header, as it
+// has a single value. With hyphens, the name is taken to be meant as a header.
+func isMisplacedSetting(name string) bool {
+	id := keyID(name)
+	return !strings.Contains(name, "-") &&
+		(id == "baseurl" || slices.ContainsFunc(optionSettings, func(s setting) bool { return s.id == id && s.parse != nil }))
 }
 
 func (d *decoder) headerValues(node *yaml.Node, at place) []string {

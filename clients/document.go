@@ -47,6 +47,10 @@ func explainSyntax(err error) error {
 	case strings.Contains(text, "unknown anchor"):
 		// The one syntax error that quotes the file, here perhaps a password.
 		return errors.New("an alias has no anchor; quote a value that starts with *")
+	case strings.Contains(text, "expected alphabetic or numeric"):
+		return fmt.Errorf("%w; quote a value that starts with * or &", err)
+	case strings.Contains(text, "mapping values are not allowed"):
+		return fmt.Errorf(`%w; line up the keys of a section, and quote a value that holds ": "`, err)
 	case strings.Contains(text, "cannot start any token"):
 		return fmt.Errorf("%w; indent with spaces, not tabs, and quote a value that starts with @, %% or `", err)
 	case strings.Contains(text, "expected ',' or"):

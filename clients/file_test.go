@@ -97,6 +97,13 @@ func TestBadFiles(t *testing.T) {
 	header := func(text string) string { return entry("base_url: http://a.test\n    headers:\n      " + text) }
 
 	for text, want := range map[string]string{
+		header("X: y\n      attempt_timeout: 1s"):       `line 6: client "a": headers.attempt_timeout is a setting, not a header; is it indented too far?`,
+		header("baseUrl: http://b.test"):                "headers.baseUrl is a setting",
+		header("Accept: */*"):                           "quote a value that starts with * or &",
+		header("Authorization: Token token: " + secret): `quote a value that holds ": "`,
+		entry("base_url: http://a.test:80800"):          "base_url must have a port from 1 to 65535",
+		entry("base_url: http://a.test:0"):              "base_url must have a port from 1 to 65535",
+		entry("endpoints: [http://a.test]"):             "endpoints[0] must be a section of keys and values; the keys here are url, weight",
 		"client: {}":                                    "line 1: client is an unknown key; the keys here are defaults, clients",
 		"clients:\n\ta:":                                "indent with spaces",
 		"defaults: {max_keys: ${TOKEN}}":                "quote a ${NAME}",
@@ -305,4 +312,9 @@ func FuzzParse(f *testing.F) {
 			require.Equal(t, printed, parse(t, printed).String())
 		}
 	})
+}
+
+func TestHeadersMayResembleSettings(t *testing.T) {
+	registry := parse(t, "clients: {a: {base_url: 'http://a.test:65535', headers: {Attempt-Timeout: 1, Retry: 2, api_key: 3}}}")
+	assert.Contains(t, registry.String(), "Api_key: '***'\n      Attempt-Timeout: '***'\n      Retry: '***'")
 }

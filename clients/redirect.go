@@ -67,6 +67,7 @@ func (h *handle) follow(req *http.Request) (*http.Response, error) {
 	if c.route.jar != nil {
 		dropReplacedCookies(header, req)
 	}
+	c.withholdDefaults(header)
 	return c.route.send(req, u, header, stayed)
 }
 
@@ -103,6 +104,17 @@ func (c chain) correctCredentials(header http.Header, req *http.Request, stayed 
 			header[name] = values
 		case !stayed && slices.Equal(present, values):
 			delete(header, name)
+		}
+	}
+}
+
+// withholdDefaults keeps a default from taking the place of a header that the
+// first request had and this one has lost, so that a user's call does not go on
+// with the service's credentials. A name without values is not sent.
+func (c chain) withholdDefaults(header http.Header) {
+	for name := range c.route.headers {
+		if hasHeader(c.header, name) && !hasHeader(header, name) {
+			header[name] = nil
 		}
 	}
 }

@@ -252,3 +252,22 @@ func TestANamedClientIsASoundRoundTripper(t *testing.T) {
 		return clientOf(t, registry, "a").Transport
 	})
 }
+
+// Otherwise a call made as one user would go on as the service.
+func TestADefaultHeaderDoesNotStandInForOneThatARedirectDropped(t *testing.T) {
+	withServer(t, func(t *testing.T, server *httptestutil.Server, base steady.Option) {
+		client := clientOf(t, parse(t, "clients: {a: {base_url: 'http://a.test', headers: {Authorization: service, X-Tenant: shop}}}", base), "a")
+		server.Script(redirects("http://a.test/2")...)
+		get(t, client, "http://user:pass@a.test/1")
+
+		client.CheckRedirect = func(req *http.Request, _ []*http.Request) error {
+			req.Header.Del("Authorization")
+			return nil
+		}
+		server.Script(redirects("2")...)
+		get(t, client, "1", "Authorization", "user")
+
+		assert.Equal(t, []string{"Basic dXNlcjpwYXNz", "", "user", ""}, seenHeader(server, "Authorization"))
+		assert.Equal(t, []string{"shop", "shop", "shop", "shop"}, seenHeader(server, "X-Tenant"))
+	})
+}

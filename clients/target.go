@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -38,6 +39,8 @@ func parseBaseURL(text string) (*baseURL, error) {
 	switch {
 	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
 		return nil, errors.New("must be a URL that starts with http:// or https:// and a host")
+	case !hasValidPort(u):
+		return nil, errors.New("must have a port from 1 to 65535, or none")
 	case u.User != nil:
 		return nil, errors.New("must not hold a user or password; use an Authorization header")
 	case u.RawQuery != "" || u.ForceQuery || u.Fragment != "":
@@ -48,6 +51,11 @@ func parseBaseURL(text string) (*baseURL, error) {
 		directory.Path, directory.RawPath = u.Path+"/", u.EscapedPath()+"/"
 	}
 	return &baseURL{u, &directory}, nil
+}
+
+func hasValidPort(u *url.URL) bool {
+	port, err := strconv.ParseUint(u.Port(), 10, 16)
+	return u.Port() == "" || err == nil && port > 0
 }
 
 func (b *baseURL) resolve(relative *url.URL) (*url.URL, error) {

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 
 	"github.com/steady-http/steady"
+	"github.com/steady-http/steady/strategies"
 )
 
 const maxFormBytes = 64 << 10
@@ -86,13 +88,29 @@ func (h *handler) serveChange(w http.ResponseWriter, r *http.Request, change cha
 		fail(w, http.StatusNotFound, err.Error())
 		return
 	}
-	if key == "" {
+	switch {
+	case key == "":
 		change.all(c.Breakers())
-	} else if err := change.one(c.Breakers(), key); err != nil {
-		fail(w, http.StatusConflict, err.Error())
+	case !c.canHave(key):
+		fail(w, http.StatusNotFound, fmt.Sprintf("unknown key %q; give a URL that starts with http:// or https://, or a key as it is listed", key))
 		return
+	default:
+		if err := change.one(c.Breakers(), key); err != nil {
+			fail(w, http.StatusConflict, err.Error())
+			return
+		}
 	}
 	writeJSON(w, http.StatusOK, list(filter{clients: roster{c}}))
+}
+
+// canHave reports whether calls may have the key. Isolating one that they cannot,
+// such as a host without its scheme, would stop no call and yet fail the health check.
+func (c client) canHave(key string) bool {
+	if u, err := url.Parse(key); err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https") {
+		return true
+	}
+	return c.Options().Key != nil ||
+		slices.ContainsFunc(c.Breakers().List(), func(b strategies.BreakerStatus) bool { return b.Key == key })
 }
 
 // checkTarget makes sure that a slip cannot widen a change to all hosts, and

@@ -83,6 +83,12 @@ func TestIsolateAndReset(t *testing.T) {
 	}
 }
 
+func TestAKeyFunctionsKeyNeedNotHaveBeenSeen(t *testing.T) {
+	d := newDependency(t, "a", func(o *steady.Options) { o.Key = func(r *http.Request) string { return r.Header.Get("Tenant") } })
+	require.Equal(t, http.StatusOK, ask(newHandler(t, sourceOf(d), anyone), "POST /api/isolate?key=acme").Code)
+	assert.Equal(t, states{"acme": strategies.StateIsolated}, d.states())
+}
+
 func TestRefusedRequestsChangeNothing(t *testing.T) {
 	const valid = "POST /api/isolate?client=a&all=true"
 	nobody := admin.Options{Authorize: func(*http.Request) bool { return false }}
@@ -111,6 +117,10 @@ func TestRefusedRequestsChangeNothing(t *testing.T) {
 		"two clients":       {anyone, valid + " client=b", []string{"Content-Type", formType}, 400, "client is given twice"},
 		"bad escape":        {anyone, "POST /api/isolate?client=a&key=%zz", nil, 400, "invalid URL escape"},
 		"huge form":         {anyone, valid + " x=" + strings.Repeat("x", 64<<10), []string{"Content-Type", formType}, 400, "too large"},
+		"host alone":        {anyone, "POST /api/isolate?client=a&key=a.test", nil, 404, `unknown key "a.test"`},
+		"host and port":     {anyone, "POST /api/reset?client=a&key=a.test:443", nil, 404, "give a URL"},
+		"misspelt scheme":   {anyone, "POST /api/isolate?client=a&key=htps://a.test", nil, 404, "give a URL"},
+		"padded URL":        {anyone, "POST /api/isolate?client=a&key=https://a.test+", nil, 404, "give a URL"},
 		"no client":         {anyone, "POST /api/isolate?all=true", nil, 404, `the clients are ["a" "b"]`},
 		"unknown client":    {anyone, "POST /api/isolate?client=c&all=true", nil, 404, `unknown client "c"`},
 		"unknown in a list": {anyone, "GET /api/breakers?client=c", nil, 404, `unknown client "c"`},
@@ -156,8 +166,8 @@ func TestAuthorizeSeesEachChangeAndNothingElse(t *testing.T) {
 
 func TestIsolatingPastMaxKeysIsAConflict(t *testing.T) {
 	h := newHandler(t, sourceOf(newDependency(t, "", func(o *steady.Options) { o.MaxKeys = 1 })), anyone)
-	require.Equal(t, http.StatusOK, ask(h, "POST /api/isolate?key=a").Code)
-	w := ask(h, "POST /api/isolate?key=b")
+	require.Equal(t, http.StatusOK, ask(h, "POST /api/isolate?key="+hostA).Code)
+	w := ask(h, "POST /api/isolate?key="+hostB)
 	assert.Equal(t, http.StatusConflict, w.Code)
 	assert.Contains(t, decode(t, w).Error, "MaxKeys")
 }
@@ -169,8 +179,8 @@ func TestAnyPrefix(t *testing.T) {
 			mux := http.NewServeMux()
 			mux.Handle(prefix+"/", mounted)
 			assert.Contains(t, ask(mux, "GET "+prefix+"/").Body.String(), "<h1>Circuit breakers</h1>", prefix)
-			assert.Equal(t, "isolated", decode(t, ask(mux, "POST "+prefix+"/api/isolate?key=k")).Clients[0].Hosts[0].State)
-			assert.Equal(t, "closed", decode(t, ask(mux, "POST "+prefix+"/api/reset?key=k")).Clients[0].Hosts[0].State)
+			assert.Equal(t, "isolated", decode(t, ask(mux, "POST "+prefix+"/api/isolate?key="+hostA)).Clients[0].Hosts[0].State)
+			assert.Equal(t, "closed", decode(t, ask(mux, "POST "+prefix+"/api/reset?key="+hostA)).Clients[0].Hosts[0].State)
 			assert.Len(t, decode(t, ask(mux, "GET "+prefix+"/api/breakers")).Clients, 1)
 		}
 	}

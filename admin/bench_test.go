@@ -42,3 +42,20 @@ func BenchmarkHandlers(b *testing.B) {
 		}
 	}
 }
+
+// BenchmarkHealthOfManyClients should take the same time for each client, however many there are.
+func BenchmarkHealthOfManyClients(b *testing.B) {
+	for _, count := range []int{100, 10_000} {
+		dependencies := make([]*dependency, count)
+		for i := range dependencies {
+			dependencies[i] = newDependency(b, fmt.Sprintf("client-%05d", i))
+		}
+		health := newHealth(b, sourceOf(dependencies...))
+		b.Run(fmt.Sprint("clients=", count), func(b *testing.B) {
+			for b.Loop() {
+				health.Check()
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(b.N*count), "ns/client")
+		})
+	}
+}

@@ -63,9 +63,10 @@ func NewHealth(source Source, critical ...string) (*Health, error) {
 		return nil, err
 	}
 	clients := rosterOf(source)
+	listed := clients.byName()
 	for _, name := range critical {
-		if _, err := clients.find(name); err != nil {
-			return nil, fmt.Errorf("admin: %w", err)
+		if _, ok := listed[name]; !ok {
+			return nil, fmt.Errorf("admin: %w", clients.unknown(name))
 		}
 	}
 	return &Health{QuietPeriod: 30 * time.Second, source: source, critical: slices.Compact(slices.Sorted(slices.Values(critical)))}, nil
@@ -103,10 +104,10 @@ func (h *Health) report() healthReport {
 		names = clients.names()
 	}
 	report := healthReport{Status: Healthy, Clients: make([]clientHealth, len(names))}
-	current := make(map[string]outages, len(names))
+	listed, current := clients.byName(), make(map[string]outages, len(names))
 	for i, name := range names {
 		health := clientHealth{finding{Unhealthy, "the client no longer exists"}, clientView{Name: name, Hosts: []hostView{}}}
-		if c, err := clients.find(name); err == nil {
+		if c, ok := listed[name]; ok {
 			view, breakers := c.view(filter{})
 			view.Hosts = worstFirst(breakers, 0, maxHealthHosts)
 			now := time.Now()

@@ -46,11 +46,23 @@ func (r roster) names() []string {
 	return names
 }
 
+func (r roster) byName() map[string]client {
+	index := make(map[string]client, len(r))
+	for _, c := range r {
+		index[c.name] = c
+	}
+	return index
+}
+
 func (r roster) find(name string) (client, error) {
 	if i := slices.IndexFunc(r, func(c client) bool { return c.name == name }); i >= 0 {
 		return r[i], nil
 	}
-	return client{}, fmt.Errorf("unknown client %q; the clients are %q", name, r.names())
+	return client{}, r.unknown(name)
+}
+
+func (r roster) unknown(name string) error {
+	return fmt.Errorf("unknown client %q; the clients are %q", name, r.names())
 }
 
 func checkSource(source Source) error {

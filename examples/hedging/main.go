@@ -65,5 +65,5 @@ func run(out io.Writer) error {
 	if err := transport.Breakers().Isolate(east.URL); err != nil {
 		return err
 	}
-	return call("East's breaker is open, so even a write moves on.", http.MethodPost)
+	return call("East is isolated, so even a write moves on.", http.MethodPost)
 }

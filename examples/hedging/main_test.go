@@ -14,7 +14,7 @@ func TestStory(t *testing.T) {
   GET answered by east (attempts: 1)
 East hangs, so a hedge goes to west.
   GET answered by west (attempts: 2)
-East's breaker is open, so even a write moves on.
+East is isolated, so even a write moves on.
   POST answered by west (attempts: 1)
 `, out.String())
 }

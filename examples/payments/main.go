@@ -1,5 +1,5 @@
-// Payments sends charges to a bank whose answers get lost, and shows what each
-// step of Retry.Writes makes of that. No customer is charged twice.
+// Payments sends charges to a bank whose answers get lost, and shows which of
+// them may be sent again. No customer is charged twice.
 package main
 
 import (
@@ -35,6 +35,7 @@ func run(out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	defer transport.Close()
 	client := &http.Client{Transport: transport}
 
 	charge := func(customer string, keyed bool) error {

@@ -1,7 +1,9 @@
 package steady_test
 
 import (
+	"context"
 	"errors"
+	"io"
 	"math"
 	"math/rand/v2"
 	"net/http"
@@ -133,6 +135,50 @@ func TestAHostThatIsOnlySlowIsNotShed(t *testing.T) {
 			for seed, perSecond := range []float64{5, 30, 80} {
 				assert.Zero(t, playBacklog(t, uint64(seed), perSecond, model).shed.Load(), "%v calls a second", perSecond)
 			}
+		})
+	}
+}
+
+func TestALimiterThatIsOffShedsNothingWhoeverWatches(t *testing.T) {
+	off := func(o *steady.Options) { o.Concurrency.Limit, o.Concurrency.PerHost = 0, 0 }
+	watched := steady.WithObserver(func(context.Context, steady.Event) {})
+	assert.Zero(t, playBacklog(t, 1, 80, workerPool(1, 100*time.Millisecond, 0), off).shed.Load())
+	assert.Zero(t, playBacklog(t, 1, 80, workerPool(1, 100*time.Millisecond, 0), off, watched).shed.Load())
+}
+
+// A trickle is an upload that gives a byte a second.
+type trickle struct{ left int }
+
+func (u *trickle) Read(p []byte) (int, error) {
+	if u.left == 0 {
+		return 0, io.EOF
+	}
+	time.Sleep(time.Second)
+	u.left--
+	return copy(p, "x"), nil
+}
+
+func TestUploadsThatGrowLongerAreNoSignOfOverload(t *testing.T) {
+	for _, adaptive := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			client, _ := newClient(t, httptestutil.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
+				defer req.Body.Close()
+				_, err := io.Copy(io.Discard, req.Body)
+				return &http.Response{StatusCode: http.StatusOK}, err
+			}), func(o *steady.Options) { o.TotalTimeout, o.Concurrency.Adaptive = 0, adaptive })
+
+			var calls sync.WaitGroup
+			var failed atomic.Int32
+			for i := range 400 {
+				calls.Go(func() {
+					if send(client, newRequest(t.Context(), http.MethodPut, "http://api.test/", &trickle{1 + i/8})).err != nil {
+						failed.Add(1)
+					}
+				})
+				time.Sleep(251 * time.Millisecond)
+			}
+			calls.Wait()
+			assert.Zero(t, failed.Load())
 		})
 	}
 }

@@ -538,3 +538,19 @@ func TestBodiesGiveTheExactBytesOrAnError(t *testing.T) {
 		assert.Greater(t, failed, 40)
 	})
 }
+
+func TestResumeGoesOnAfterABreakInTheBytesThatItCompares(t *testing.T) {
+	onBothProtocols(t, func(t *testing.T, server *httptestutil.Server) {
+		// A file that nginx serves in the second of its last change.
+		now := time.Now()
+		date := now.UTC().Format(http.TimeFormat)
+		fresh := download{content: resumeText, etag: fmt.Sprintf(`"%x-14"`, now.Unix())}.with("Last-Modified", date).with("Date", date)
+		server.Script(fresh.that(downloadIsCut, 5), fresh.that(downloadIsCut, 2), fresh)
+		client, _ := newClient(t, server.Transport(), resuming(2))
+
+		r := get(t.Context(), client, server.URL)
+		require.NoError(t, r.err)
+		assert.Equal(t, resumeText, r.body)
+		assert.Equal(t, "bytes=0-", server.Requests()[2].Header.Get("Range"))
+	})
+}

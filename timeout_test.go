@@ -3,10 +3,12 @@ package steady_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -325,5 +327,138 @@ func TestUploadThatCloseCannotUnblockStillTimesOut(t *testing.T) {
 		inFlight, _ := s.transport.Load()
 		assert.Zero(t, inFlight)
 		assert.Zero(t, s.transport.Breakers().List()[0].Failures)
+	})
+}
+
+func TestUploadThatCloseCannotUnblockTimesOutThoughItHasGetBody(t *testing.T) {
+	onBothProtocols(t, func(t *testing.T, server *httptestutil.Server) {
+		source, feed := io.Pipe()
+		defer time.AfterFunc(time.Hour, func() { feed.Close() }).Stop()
+		defer feed.Close()
+		client, transport := newClient(t, server.Transport())
+		req := newRequest(t.Context(), "QUERY", server.URL, io.NopCloser(source))
+		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(source), nil }
+
+		r := send(client, req)
+		requireOurTimeout(t, r.err, steady.ErrAttemptTimeout)
+		assert.Equal(t, 10*time.Second, r.took)
+		assert.Zero(t, transport.Breakers().List()[0].Failures)
+	})
+}
+
+// A patientSource blocks in Read until it is released, and its Close waits for that.
+type patientSource struct{ released <-chan time.Time }
+
+func (s patientSource) Read([]byte) (int, error) { <-s.released; return 0, io.EOF }
+func (s patientSource) Close() error             { <-s.released; return nil }
+
+func TestUploadIsNotRewoundBeforeItHasClosed(t *testing.T) {
+	for closesAfter, want := range map[time.Duration]time.Duration{5 * time.Second: 5 * time.Second, time.Hour: 30 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			released, start := make(chan time.Time), time.Now()
+			time.AfterFunc(closesAfter, func() { close(released) })
+			defer func() { <-released }()
+			client, _ := newClient(t, httptestutil.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
+				if strategies.ResendCount(req.Context()) > 0 {
+					req.Body.Close()
+					return &http.Response{StatusCode: http.StatusOK}, nil
+				}
+				go io.Copy(io.Discard, req.Body) //nolint:errcheck // an early answer leaves the upload running
+				synctest.Wait()
+				return &http.Response{StatusCode: http.StatusServiceUnavailable}, nil
+			}))
+			req := newRequest(t.Context(), "QUERY", "http://api.test/", patientSource{released})
+			req.GetBody = func() (io.ReadCloser, error) {
+				assert.GreaterOrEqual(t, time.Since(start), closesAfter)
+				return http.NoBody, nil
+			}
+
+			r := send(client, req)
+			assert.Equal(t, want, r.took)
+			assert.Equal(t, closesAfter == time.Hour, errors.Is(r.err, steady.ErrTotalTimeout))
+		})
+	}
+}
+
+// A politeBody calls it the end when it is closed, given a pipe's writer as its Closer.
+type politeBody struct {
+	io.Reader
+	io.Closer
+}
+
+func politeBase(status int, closes *atomic.Int32) http.RoundTripper {
+	return httptestutil.RoundTripFunc(func(*http.Request) (*http.Response, error) {
+		rest, feed := io.Pipe()
+		body := politeBody{io.MultiReader(strings.NewReader("half"), rest), countedCloser{feed, closes}}
+		return &http.Response{StatusCode: status, ContentLength: -1, Body: body}, nil
+	})
+}
+
+type countedCloser struct {
+	io.Closer
+	closes *atomic.Int32
+}
+
+func (c countedCloser) Close() error {
+	c.closes.Add(1)
+	return c.Closer.Close()
+}
+
+func TestTimeoutOfABodyNeverPassesForItsEnd(t *testing.T) {
+	for want, option := range map[error]steady.Option{
+		steady.ErrBodyIdleTimeout: func(*steady.Options) {},
+		steady.ErrTotalTimeout:    func(o *steady.Options) { o.TotalTimeoutCoversBody = true },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			client, _ := newClient(t, politeBase(http.StatusOK, new(atomic.Int32)), option)
+			r := get(t.Context(), client, "http://api.test/")
+			assert.Equal(t, "half", r.body)
+			requireOurTimeout(t, r.err, want)
+		})
+	}
+}
+
+func TestTimeoutOfABodyThatIgnoresTheContextOutlivesTheCaller(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, _ := newClient(t, politeBase(http.StatusOK, new(atomic.Int32)))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		resp, err := client.Do(newRequest(ctx, http.MethodGet, "http://api.test/", nil))
+		require.NoError(t, err)
+		defer resp.Body.Close()
+		defer time.AfterFunc(time.Hour, func() { resp.Body.Close() }).Stop()
+
+		start := time.Now()
+		_, err = io.ReadAll(resp.Body)
+		assert.Equal(t, time.Minute, time.Since(start))
+		requireOurTimeout(t, err, steady.ErrBodyIdleTimeout)
+	})
+}
+
+func TestTimeoutsThatAreOffLeaveAStalledBodyClosedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var closes atomic.Int32
+		client, _ := newClient(t, politeBase(http.StatusServiceUnavailable, &closes), func(o *steady.Options) {
+			o.TotalTimeout, o.AttemptTimeout, o.BodyIdleTimeout, o.Retry.MaxRetries = 0, 0, 0, 1
+		})
+		resp, err := client.Do(newRequest(t.Context(), http.MethodGet, "http://api.test/", nil))
+		require.NoError(t, err)
+		defer resp.Body.Close()
+		assert.EqualValues(t, 1, closes.Load())
+	})
+}
+
+func TestUploadThatATimeoutClosesNeverPassesForWhole(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		read := make(chan error, 1)
+		client, _ := newClient(t, httptestutil.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
+			_, err := io.ReadAll(req.Body)
+			read <- err
+			return nil, req.Context().Err()
+		}))
+		rest, feed := io.Pipe()
+		r := send(client, newRequest(t.Context(), http.MethodPost, "http://api.test/", politeBody{rest, feed}))
+		requireOurTimeout(t, r.err, steady.ErrAttemptTimeout)
+		assert.ErrorIs(t, <-read, http.ErrBodyReadAfterClose)
 	})
 }

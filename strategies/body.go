@@ -62,7 +62,8 @@ func (b *responseBody) Read(p []byte) (int, error) {
 		a.alarm.Advance(a.idle.wake(now), now)
 	}
 	n, err := a.body.source.Read(p)
-	a.body.atEOF = err == io.EOF //nolint:errorlint // readers return EOF bare
+	// A source that a timeout has closed may call that its end.
+	a.body.atEOF = err == io.EOF && a.step.Load() <= released //nolint:errorlint // readers return EOF bare
 	// A server may answer in full and go on reading the upload.
 	if err == nil || a.body.atEOF && a.upload().running() {
 		a.idle.endRead()

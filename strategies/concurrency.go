@@ -20,7 +20,8 @@ type Concurrency struct {
 	QueueTimeout time.Duration // the longest wait; zero is no limit
 
 	// ShedBacklog lowers the limit of a host that is visibly working through a
-	// queue, to the calls that it can answer before they time out.
+	// queue, to the calls that it can answer before they time out. It is off if
+	// Limit, PerHost and Adaptive all are.
 	ShedBacklog bool
 
 	// Adaptive lets each host's limit follow its latency and its signs of
@@ -45,9 +46,11 @@ func (o Concurrency) validate(v *validator) {
 }
 
 func (o Concurrency) attach(s *Stack, next stage) stage {
-	// Without limits the stage only counts, which matters if somebody watches.
-	if o.Limit == 0 && o.PerHost == 0 && !o.Adaptive && len(s.config.Observers) == 0 {
-		return next
+	if o.Limit == 0 && o.PerHost == 0 && !o.Adaptive {
+		if len(s.config.Observers) == 0 {
+			return next
+		}
+		o.ShedBacklog = false // the stage only counts, for those who watch
 	}
 	stage := &concurrencyStage{Concurrency: o, permits: &s.permits, next: next}
 	if s.failover == nil {
@@ -80,6 +83,7 @@ func (s *concurrencyStage) send(c *call, req *http.Request) (resp *http.Response
 
 	start, inFlight := c.now, int(h.Value.permits.Load())
 	resp, err = s.next.send(c, req)
+	start = min(c.lastUpload.since(start), c.now) // a long upload is not a slow host
 	if s.ShedBacklog {
 		h.Value.backlog.observe(c, start, inFlight)
 	}

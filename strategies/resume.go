@@ -139,19 +139,27 @@ func (b *resumingBody) end() {
 
 // resume replaces the broken body with the rest, and reports whether it could.
 func (b *resumingBody) resume() bool {
-	if b.resumes == 0 || errors.Is(b.err, ErrTotalTimeout) || errors.Is(b.err, byterange.ErrTooLong) || !b.detach() {
-		return false
-	}
-	b.resumes--
-	resp := b.source.fetch(b.ctx, &b.rest, reasonFor(b.err))
-	if resp != nil && b.rest.ContinuedBy(resp) && b.adopt(resp.Body) {
-		return true
-	}
-	closeResponse(resp)
-	if b.ctx.Err() != nil {
-		b.err = context.Cause(b.ctx) // the caller gave up meanwhile
+	for broke := b.err; b.resumes > 0 && curable(broke) && b.detach(); {
+		b.resumes--
+		resp := b.source.fetch(b.ctx, &b.rest, reasonFor(broke))
+		same := false
+		if broke = nil; resp != nil && b.rest.ContinuedBy(resp) {
+			same, broke = b.rest.Join(resp.Body)
+		}
+		if same && b.adopt(resp.Body) {
+			return true
+		}
+		closeResponse(resp)
+		if b.ctx.Err() != nil {
+			b.err = context.Cause(b.ctx) // the caller gave up meanwhile
+		}
 	}
 	return false
+}
+
+// curable reports whether err is a break that another request could get past.
+func curable(err error) bool {
+	return err != nil && !errors.Is(err, ErrTotalTimeout) && !errors.Is(err, byterange.ErrTooLong)
 }
 
 // detach closes the broken body, which frees its connection and perhaps a permit

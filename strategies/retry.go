@@ -1,6 +1,7 @@
 package strategies
 
 import (
+	"io"
 	"net/http"
 	"time"
 
@@ -201,22 +202,28 @@ func shelve(resp *http.Response, patience time.Duration) bool {
 	if bodyless(resp) {
 		return true
 	}
+	resp.Body = io.NopCloser(body) // it is closed once, here or by the timer
+	whole := false
 	if !upgraded(resp) {
 		timer := time.AfterFunc(patience, func() { body.Close() })
-		whole, _ := peek.Whole(resp, maxDrainBytes) // an error only means that it is not whole
-		if inTime := timer.Stop(); whole && inTime {
-			return true
+		whole, _ = peek.Whole(resp, maxDrainBytes) // an error only means that it is not whole
+		if !timer.Stop() {
+			return false
 		}
 	}
 	body.Close()
-	return false
+	return whole
 }
 
 // replayBody readies the request body for another attempt.
 func (c *call) replayBody(req *http.Request) (err error) {
 	c.dropBody()
-	if c.lastUpload != nil {
-		c.lastUpload.Close() // net/http may still be reading what GetBody is about to rewind
+	if last := c.lastUpload; last != nil {
+		// net/http may still be reading what GetBody is about to rewind.
+		last.Close()
+		if _, err := c.await(last.sourceClosed, clock.Never); err != nil {
+			return err
+		}
 	}
 	if !hasBody(req) {
 		c.body = req.Body

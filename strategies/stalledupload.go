@@ -13,8 +13,7 @@ const closeGrace = 10 * time.Millisecond
 // stuck. HTTP/1.1 waits for a Read of the body whatever the context says, and
 // closing does not unblock every body: not the one that a reverse proxy passes on.
 func (a *attempt) roundTrip(next http.RoundTripper) (*http.Response, error) {
-	u := a.upload()
-	if u == nil || !u.oneShot {
+	if u := a.upload(); u == nil || !u.mayBlock {
 		return next.RoundTrip(&a.req)
 	}
 
@@ -39,6 +38,7 @@ func (a *attempt) roundTrip(next http.RoundTripper) (*http.Response, error) {
 	select {
 	case <-returned:
 	case <-a.Done():
+		u := a.upload() // another one by now, if net/http has resent the request
 		if u.abort(); u.stuck() {
 			close(abandoned)
 			return nil, context.Cause(a)

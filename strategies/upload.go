@@ -19,10 +19,10 @@ const smallUpload = 64 << 10
 // An upload watches a request body for progress, and for faults that are the
 // caller's and not the host's.
 type upload struct {
-	source  io.ReadCloser
-	length  int64 // as declared; zero or less if unknown
-	sent    int64
-	oneShot bool
+	source   io.ReadCloser
+	length   int64 // as declared; zero or less if unknown
+	sent     int64
+	mayBlock bool
 
 	unwatch      func() bool
 	lastProgress atomic.Int64 // a clock.Instant
@@ -63,7 +63,8 @@ func (a *attempt) watchResends() {
 }
 
 func (a *attempt) newUpload(source io.ReadCloser) *upload {
-	u := &upload{source: source, length: a.req.ContentLength, oneShot: a.req.GetBody == nil, sourceClosed: make(chan struct{})}
+	_, held := inMemory(source)
+	u := &upload{source: source, length: a.req.ContentLength, mayBlock: !held, sourceClosed: make(chan struct{})}
 	// HTTP/1.1 does not return from a cancelled request while a Read is blocked.
 	u.unwatch = context.AfterFunc(a.Context, u.abort)
 	a.extra().upload.Store(u)
@@ -87,6 +88,9 @@ func (u *upload) Read(p []byte) (int, error) {
 	u.sent += int64(n)
 
 	eof := err == io.EOF
+	if eof && u.closed.Load() {
+		return n, http.ErrBodyReadAfterClose // or the server would take a part for the whole
+	}
 	wrongLength := u.length > 0 && (u.sent > u.length || eof && u.sent < u.length)
 	if (wrongLength || err != nil && !eof) && !u.closed.Load() {
 		u.atFault.Store(true)
@@ -122,7 +126,7 @@ func (u *upload) Close() error {
 	if u.closed.Swap(true) {
 		return nil
 	}
-	if u.oneShot && u.reading.Load() {
+	if u.mayBlock && u.reading.Load() {
 		go u.closeSource() //nolint:errcheck // it may wait for the Read, as a server's own request body does
 		return nil
 	}

@@ -43,6 +43,9 @@ func (a *attempt) start(now clock.Instant) {
 
 // nextTimeout returns the first timeout that can end the given step.
 func (a *attempt) nextTimeout(step progress, now clock.Instant) (due clock.Instant, expired progress) {
+	if a.Context.Err() != nil {
+		return a.idle.due(now), idleExpired // all that is left to end is a Read that ignores the context
+	}
 	due, expired = clock.Never, totalExpired
 	if step < delivered || a.coversBody {
 		due = a.total.due
@@ -63,7 +66,7 @@ func (a *attempt) nextTimeout(step progress, now clock.Instant) (due clock.Insta
 func (a *attempt) check(now clock.Instant) clock.Instant {
 	for {
 		step := a.step.Load()
-		if step >= released || a.Context.Err() != nil {
+		if step >= released {
 			return clock.Never
 		}
 		due, expired := a.nextTimeout(step, now)

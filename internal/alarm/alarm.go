@@ -14,6 +14,10 @@ import (
 	"github.com/steady-http/steady/internal/clock"
 )
 
+// longestSleep bounds how long an alarm that was given back stays in memory,
+// together with its pool, for the sake of a distant deadline.
+const longestSleep = time.Minute
+
 // A Pool lends alarms to values of type T. It is safe for concurrent use.
 type Pool[T any] struct {
 	// Ring is called at the owner's deadline, and may be called before it or just
@@ -64,6 +68,9 @@ func (a *Alarm[T]) Advance(due, now clock.Instant) {
 func (a *Alarm[T]) set(due, now clock.Instant) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if a.reusable {
+		due = min(due, now.Add(longestSleep))
+	}
 	if int64(due) >= a.wake.Load() || a.owner.Load() == nil {
 		return
 	}
@@ -90,5 +97,13 @@ func (a *Alarm[T]) Return() {
 	a.owner.Store(nil)
 	if a.reusable {
 		a.pool.idle.Put(a)
+		return
+	}
+	// Virtual time may stand still, and would then keep every timer.
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.timer != nil {
+		a.timer.Stop()
+		a.wake.Store(int64(clock.Never))
 	}
 }

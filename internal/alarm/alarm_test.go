@@ -99,3 +99,23 @@ func TestOnePoolServesRealTimeAndSeveralBubbles(t *testing.T) {
 		synctest.Test(t, use)
 	}
 }
+
+// A timer that is set keeps its alarm and its pool in memory.
+func TestAnAlarmThatIsGivenBackSoonLetsGoOfItsTimer(t *testing.T) {
+	pool := Pool[sleeper]{Ring: (*sleeper).ring}
+	useForAYear := func() (*Alarm[sleeper], clock.Instant) {
+		now := clock.Now()
+		due := now.Add(365 * 24 * time.Hour)
+		alarm := pool.Borrow(now)
+		alarm.Start(newSleeper(due), due, now)
+		alarm.Return()
+		return alarm, now
+	}
+
+	alarm, now := useForAYear()
+	assert.LessOrEqual(t, clock.Instant(alarm.wake.Load()).Sub(now), time.Minute)
+	synctest.Test(t, func(t *testing.T) {
+		alarm, _ := useForAYear()
+		assert.False(t, alarm.timer.Stop(), "virtual time may never move on")
+	})
+}

@@ -80,8 +80,8 @@ func (r *Rest) Request(header http.Header) {
 	header.Set("If-Range", r.etag)
 }
 
-// ContinuedBy reports whether resp holds all the rest of the same version,
-// and if so leaves its body at the next byte.
+// ContinuedBy reports whether the headers of resp promise all the rest of the
+// same version. [Rest.Join] must follow.
 func (r *Rest) ContinuedBy(resp *http.Response) bool {
 	start, end, size, ok := partOf(resp)
 	if !ok || resp.StatusCode != http.StatusPartialContent || resp.Uncompressed ||
@@ -95,8 +95,12 @@ func (r *Rest) ContinuedBy(resp *http.Response) bool {
 		}
 		r.end, r.size = size, size
 	}
-	return end == r.end && (r.size == unknown || size == r.size) && r.seam.matches(resp.Body)
+	return end == r.end && (r.size == unknown || size == r.size)
 }
+
+// Join leaves the body of a continuation at the next byte, and reports whether
+// those before it are the ones already read. An error means that it broke first.
+func (r *Rest) Join(body io.Reader) (same bool, err error) { return r.seam.matches(body) }
 
 // partOf reads Content-Range. The end is the offset past the last byte.
 func partOf(resp *http.Response) (start, end, size int64, ok bool) {

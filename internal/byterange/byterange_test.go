@@ -140,10 +140,13 @@ func TestSeamTellsVersionsApartThatShareAnETag(t *testing.T) {
 			require.Equal(t, fmt.Sprintf("bytes=%d-", cut-seamLength), asked.Get("Range"))
 
 			body := bytes.NewReader((*version)[cut-seamLength:])
-			assert.Equal(t, continues, rest.ContinuedBy(&http.Response{
-				StatusCode: http.StatusPartialContent, ContentLength: -1, Body: io.NopCloser(body),
+			require.True(t, rest.ContinuedBy(&http.Response{
+				StatusCode: http.StatusPartialContent, ContentLength: -1,
 				Header: header(fmt.Sprintf("bytes %d-%d/%d", cut-seamLength, size-1, size)),
 			}))
+			same, err := rest.Join(body)
+			require.NoError(t, err)
+			assert.Equal(t, continues, same)
 			assert.Equal(t, size-cut, body.Len())
 		}
 	}

@@ -46,11 +46,11 @@ func (s *seam) add(read []byte) {
 }
 
 // matches takes the seam from the start of a body, and reports whether it is the same.
-func (s *seam) matches(body io.Reader) bool {
+func (s *seam) matches(body io.Reader) (bool, error) {
 	if s.length() == 0 {
-		return true
+		return true, nil
 	}
 	again := make([]byte, s.length())
 	_, err := io.ReadFull(body, again)
-	return err == nil && bytes.HasSuffix(s.tail, again)
+	return err == nil && bytes.HasSuffix(s.tail, again), err
 }

@@ -38,8 +38,12 @@ type (
 
 	// Breakers lists, isolates and resets circuit breakers.
 	Breakers = strategies.Breakers
+	// BreakerStatus is one breaker at one moment.
+	BreakerStatus = strategies.BreakerStatus
 	// A Layer adds one behaviour to a RoundTripper. See [Compose].
 	Layer = strategies.Layer
+	// LayerFunc makes a Layer of a function.
+	LayerFunc = strategies.LayerFunc
 	// An Endpoint is one of [Options.Endpoints].
 	Endpoint = strategies.Endpoint
 	// Writes says which requests with an unsafe method may be sent again.
@@ -59,6 +63,24 @@ const (
 	BackoffExponential = strategies.BackoffExponential
 	BackoffLinear      = strategies.BackoffLinear
 	BackoffConstant    = strategies.BackoffConstant
+)
+
+// The states of a breaker.
+const (
+	StateClosed   = strategies.StateClosed
+	StateOpen     = strategies.StateOpen
+	StateHalfOpen = strategies.StateHalfOpen
+	StateIsolated = strategies.StateIsolated
+)
+
+// How a call ended, in its [Report].
+const (
+	OutcomeSuccess   = strategies.OutcomeSuccess
+	OutcomeRecovered = strategies.OutcomeRecovered // by a retry
+	OutcomeFailed    = strategies.OutcomeFailed
+	OutcomeRefused   = strategies.OutcomeRefused
+	OutcomeFallback  = strategies.OutcomeFallback
+	OutcomeCanceled  = strategies.OutcomeCanceled
 )
 
 // IsFallback reports whether a response came from [Options.Fallback].

@@ -126,7 +126,7 @@ func TestPanicInAUsersFunctionLeaksNothing(t *testing.T) {
 				s.use(option)
 				s.Script(httptestutil.Status(503))
 				assert.PanicsWithValue(t, "broken", func() { s.get() })
-				inFlight, _ := s.transport.Load()
+				inFlight, _ := s.transport.InFlight()
 				assert.Zero(t, inFlight)
 				for _, b := range s.transport.Breakers().List() {
 					assert.Zero(t, b.InFlight)

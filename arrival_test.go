@@ -80,7 +80,7 @@ func TestPanicAfterTheResponseClosesIt(t *testing.T) {
 			client, transport := newClient(t, httptestutil.CheckBodies(t, server.Transport()), option,
 				func(o *steady.Options) { o.Concurrency.HoldUntilBodyEnds = true })
 			require.Panics(t, func() { get(t.Context(), client, server.URL) })
-			inFlight, _ := transport.Load()
+			inFlight, _ := transport.InFlight()
 			assert.Zero(t, inFlight)
 		}
 	})

@@ -337,3 +337,16 @@ func TestIsolatingAKeyCoversAllItsEndpoints(t *testing.T) {
 		assert.Equal(t, http.StatusOK, s.get().status)
 	})
 }
+
+func TestIsolatingABareHostNameIsAnError(t *testing.T) {
+	_, transport := newClient(t, nil)
+	for _, key := range []string{"api.test", "api.test:443", "localhost:8080"} {
+		require.ErrorContains(t, transport.Breakers().Isolate(key), "https://")
+	}
+	assert.Empty(t, transport.Breakers().List())
+
+	require.NoError(t, transport.Breakers().Isolate("database"))
+	_, err := steady.Do(t.Context(), transport, nil, "orders.db", func(context.Context) (int, error) { return 0, nil })
+	require.NoError(t, err)
+	require.NoError(t, transport.Breakers().Isolate("orders.db"))
+}

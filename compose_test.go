@@ -188,3 +188,13 @@ func TestUsersLayerDoesNotHideABodyTimeout(t *testing.T) {
 		assert.Equal(t, 20, len(s.heard(strategies.EventTimeout)))
 	})
 }
+
+func TestRetryWrappedSeparatelyKnowsTheTimeoutAboveIt(t *testing.T) {
+	onBothProtocols(t, func(t *testing.T, server *httptestutil.Server) {
+		server.Script(httptestutil.RetryAfter(http.StatusTooManyRequests, 5*time.Second))
+		retry := strategies.Retry{MaxRetries: 1}.Wrap(server.Transport())
+		r := get(t.Context(), &http.Client{Transport: strategies.TotalTimeout{Duration: 3 * time.Second}.Wrap(retry)}, server.URL)
+		assert.Equal(t, http.StatusTooManyRequests, r.status)
+		assert.Zero(t, r.took)
+	})
+}

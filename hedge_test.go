@@ -154,7 +154,7 @@ func TestHedgeEndsWithTheCaller(t *testing.T) {
 		r := get(ctx, client, server.URL)
 		require.ErrorIs(t, r.err, context.Canceled)
 		assert.Equal(t, 2*time.Second, r.took)
-		inFlight, _ := transport.Load()
+		inFlight, _ := transport.InFlight()
 		assert.Zero(t, inFlight)
 	})
 }

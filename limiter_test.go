@@ -117,7 +117,7 @@ func TestLimiterHoldsAPermitUntilTheBodyEnds(t *testing.T) {
 				assert.Equal(t, 200, s.get().status)
 
 				resp.Body.Close()
-				inFlight, _ := s.transport.Load()
+				inFlight, _ := s.transport.InFlight()
 				assert.Zero(t, inFlight, "a permit is returned once")
 			})
 		})

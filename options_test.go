@@ -134,3 +134,8 @@ func TestPluginsStopOnceInReverseOrder(t *testing.T) {
 	require.ErrorIs(t, err, assert.AnError)
 	assert.Equal(t, []string{"b", "a", "c"}, stopped)
 }
+
+func TestEndpointPortMustBeAPort(t *testing.T) {
+	_, err := steady.NewStandardTransport(func(o *steady.Options) { o.Endpoints = []steady.Endpoint{{URL: "https://a.test:99999"}} })
+	require.ErrorContains(t, err, "Endpoints[0].URL")
+}

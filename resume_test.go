@@ -344,7 +344,7 @@ func TestResumeNeedsNoSecondPermit(t *testing.T) {
 		rest, err := io.ReadAll(resp.Body)
 		require.NoError(t, err)
 		assert.Equal(t, resumeText[10:], string(rest))
-		inFlight, _ := transport.Load()
+		inFlight, _ := transport.InFlight()
 		assert.Zero(t, inFlight)
 	})
 }
@@ -421,7 +421,7 @@ func TestResumeEndsWhenTheCallerGivesUp(t *testing.T) {
 				assert.Equal(t, time.Second, time.Since(start), name)
 				resp.Body.Close()
 				synctest.Wait()
-				inFlight, _ := transport.Load()
+				inFlight, _ := transport.InFlight()
 				assert.Zero(t, inFlight, name)
 				assert.Len(t, server.Requests(), before+len(script), name)
 				cancel()

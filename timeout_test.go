@@ -324,7 +324,7 @@ func TestUploadThatCloseCannotUnblockStillTimesOut(t *testing.T) {
 		r := s.do(http.MethodPost, io.NopCloser(source))
 		requireOurTimeout(t, r.err, steady.ErrAttemptTimeout)
 		assert.Equal(t, 10*time.Second, r.took)
-		inFlight, _ := s.transport.Load()
+		inFlight, _ := s.transport.InFlight()
 		assert.Zero(t, inFlight)
 		assert.Zero(t, s.transport.Breakers().List()[0].Failures)
 	})

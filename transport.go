@@ -98,8 +98,8 @@ func (t *Transport) Options() Options {
 // Breakers returns the transport's circuit breakers, to list, isolate, reset or share.
 func (t *Transport) Breakers() *Breakers { return t.stack.Breakers() }
 
-// Load returns how many calls are in flight, and how many wait in the queue.
-func (t *Transport) Load() (inFlight, queued int) { return t.stack.Load() }
+// InFlight returns how many calls are in flight, and how many wait in the queue.
+func (t *Transport) InFlight() (running, queued int) { return t.stack.InFlight() }
 
 // CloseIdleConnections closes the base's idle connections.
 func (t *Transport) CloseIdleConnections() { t.stack.CloseIdleConnections() }

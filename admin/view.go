@@ -112,6 +112,6 @@ func viewHost(b *strategies.BreakerStatus, now time.Time) hostView {
 func (c client) view(f filter) (clientView, []strategies.BreakerStatus) {
 	breakers := c.Breakers().List()
 	view := clientView{Name: c.name, AllIsolated: c.Breakers().AllIsolated(), States: tallyOf(breakers)}
-	view.InFlight, view.Queued = c.Load()
+	view.InFlight, view.Queued = c.InFlight()
 	return view, slices.DeleteFunc(breakers, f.excludes)
 }

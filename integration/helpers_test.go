@@ -53,7 +53,7 @@ func newProbe(t *testing.T, options ...steady.Option) *probe {
 	t.Cleanup(func() {
 		transport.CloseIdleConnections()
 		eventually(t, "every permit is returned", func() bool {
-			inFlight, queued := transport.Load()
+			inFlight, queued := transport.InFlight()
 			return inFlight+queued == 0
 		})
 	})

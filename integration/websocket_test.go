@@ -55,7 +55,7 @@ func TestWebSocketOutlivesItsRetriedHandshake(t *testing.T) {
 			cancel()
 			require.NoError(t, err)
 			assert.Equal(t, 2, p.attempts())
-			inFlight, _ := p.Load()
+			inFlight, _ := p.InFlight()
 			assert.Zero(t, inFlight, "an open socket holds no permit")
 
 			outlastTimeouts()

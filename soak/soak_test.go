@@ -389,7 +389,7 @@ func (s *soak) callFunction(ctx context.Context) {
 func (s *soak) checkNothingIsLeft() {
 	time.Sleep(5 * time.Second) // for late dials and servers that stall
 	for _, transport := range s.transports() {
-		inFlight, queued := transport.Load()
+		inFlight, queued := transport.InFlight()
 		assert.Zero(s.t, inFlight, "permits")
 		assert.Zero(s.t, queued, "places in the queue")
 		for _, status := range transport.Breakers().List() {

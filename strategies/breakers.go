@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/url"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -96,7 +98,8 @@ func (b *Breakers) List() []BreakerStatus {
 
 // Isolate refuses all calls with the given key until it is reset. The key need
 // not have been seen yet. Without a key function, a URL stands for its origin,
-// so "https://api.example.com" will do. It fails if MaxKeys are all in use.
+// so "https://api.example.com" will do. It fails for a bare host name, and if MaxKeys
+// are all in use.
 func (b *Breakers) Isolate(key string) error { return b.force(key, StateIsolated) }
 
 // Reset closes the breaker with the given key and clears its counts. After
@@ -114,11 +117,9 @@ func (b *Breakers) AllIsolated() bool { return b.allIsolated.Load() }
 
 func (b *Breakers) force(key string, state State) error {
 	config := b.config.Load()
-	if key == "" {
-		return errors.New("steady: a breaker's key must not be empty")
-	}
-	if u, err := url.Parse(key); err == nil && config.Key == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https") {
-		key = origin.Of(u)
+	key, err := b.resolve(key, config)
+	if err != nil {
+		return err
 	}
 
 	b.control.Lock()
@@ -134,6 +135,26 @@ func (b *Breakers) force(key string, state State) error {
 	}
 	b.announce(h.Key, change)
 	return nil
+}
+
+// resolve returns the key that somebody means by what they typed.
+func (b *Breakers) resolve(typed string, config *Config) (string, error) {
+	if typed == "" {
+		return "", errors.New("steady: a breaker's key must not be empty")
+	}
+	if config.Key != nil {
+		return typed, nil
+	}
+	if u, err := url.Parse(typed); err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https") {
+		return origin.Of(u), nil
+	}
+	// A bare host name would be accepted and stop no call. It is a key only if Do has used it.
+	u, err := url.Parse("//" + typed)
+	if err == nil && u.Host == typed && strings.ContainsAny(typed, ".:") &&
+		!slices.ContainsFunc(b.table.All(), func(h *host) bool { return h.Key == typed }) {
+		return "", fmt.Errorf("steady: no breaker has the key %q; for a host, put https:// or http:// in front", typed)
+	}
+	return typed, nil
 }
 
 func (b *Breakers) forceAll(state State) {

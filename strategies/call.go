@@ -124,7 +124,7 @@ func (c *call) callerDeadline() clock.Instant {
 // timeLeft is how long the call could wait and still make an attempt of the
 // usual length. It is positive if there is any time at all.
 func (c *call) timeLeft() time.Duration {
-	deadline := min(c.ownDeadline(), c.callerDeadline())
+	deadline := min(c.ownDeadline(), c.callerDeadline(), outerDeadline(c.ctx))
 	if deadline == clock.Never {
 		return forever
 	}

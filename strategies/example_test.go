@@ -76,3 +76,35 @@ func ExamplePrepare() {
 	fmt.Println(server.Requests()[0].Header.Get("Authorization"))
 	// Output: Bearer fresh
 }
+
+func ExampleBreaker() {
+	server := httptestutil.NewServer(httptestutil.Config{}, httptestutil.Status(500))
+	defer server.Close()
+
+	breaker := strategies.Breaker{ConsecutiveFailures: 2, BreakDuration: time.Minute}
+	client := &http.Client{Transport: breaker.Wrap(server.Transport())}
+
+	for range 3 {
+		resp, err := client.Get(server.URL)
+		if err != nil {
+			fmt.Println("refused:", errors.Is(err, strategies.ErrCircuitOpen))
+			continue
+		}
+		resp.Body.Close()
+		fmt.Println(resp.StatusCode)
+	}
+	// Output:
+	// 500
+	// 500
+	// refused: true
+}
+
+func ExampleAttemptTimeout() {
+	server := httptestutil.NewServer(httptestutil.Config{}, httptestutil.Hang())
+	defer server.Close()
+
+	timeout := strategies.AttemptTimeout{Duration: 10 * time.Millisecond}
+	_, err := (&http.Client{Transport: timeout.Wrap(server.Transport())}).Get(server.URL)
+	fmt.Println(errors.Is(err, strategies.ErrAttemptTimeout))
+	// Output: true
+}

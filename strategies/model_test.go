@@ -307,7 +307,7 @@ func TestLimiterFollowsItsModel(t *testing.T) {
 						require.Equal(t, state, call.state())
 					}
 				}
-				inFlight, queued := stack.Load()
+				inFlight, queued := stack.InFlight()
 				require.Equal(t, []int{len(m.sent), len(m.queued)}, []int{inFlight, queued})
 			},
 		})
@@ -347,7 +347,7 @@ func TestLimiterLosesNoPermitWhenGrantsAndCancellationsCoincide(t *testing.T) {
 			calls.Go(func() { call(i%2, time.Duration(patience)*time.Second) })
 		}
 		calls.Wait()
-		inFlight, queued := stack.Load()
+		inFlight, queued := stack.InFlight()
 		require.Equal(t, []int{0, 0}, []int{inFlight, queued})
 		require.Equal(t, limits.Limit, most["all"])
 		require.LessOrEqual(t, max(most["host0"], most["host1"]), limits.PerHost)

@@ -141,7 +141,7 @@ func (s *Stack) Breakers() *Breakers {
 	return s.hosts
 }
 
-// Load returns how many calls hold a [Concurrency] permit, and how many wait for one.
-func (s *Stack) Load() (inFlight, queued int) {
+// InFlight returns how many calls hold a [Concurrency] permit, and how many wait for one.
+func (s *Stack) InFlight() (running, queued int) {
 	return int(s.permits.inUse.Load()), int(s.permits.queued.Load())
 }

@@ -50,11 +50,8 @@ func (a *attempt) nextTimeout(step progress, now clock.Instant) (due clock.Insta
 	if step < delivered || a.coversBody {
 		due = a.total.due
 	}
-	if step < delivered && a.headers.due != clock.Never {
-		// Progress of an upload restarts it.
-		if headersDue := max(a.headers.due, a.upload().since(0).Add(a.headers.length)); headersDue < due {
-			due, expired = headersDue, headersExpired
-		}
+	if headersDue := a.headersDue(); step < delivered && headersDue < due {
+		due, expired = headersDue, headersExpired
 	}
 	if readDue := a.idle.due(now); readDue < due {
 		due, expired = readDue, idleExpired
@@ -134,4 +131,19 @@ func (a *attempt) release() {
 			return
 		}
 	}
+}
+
+// outerDeadline returns when the stacks around this one stop waiting for its
+// headers, which their contexts do not show.
+func outerDeadline(ctx context.Context) clock.Instant {
+	outer, ok := ctx.Value(attemptKey{}).(*attempt)
+	if !ok || outer.step.Load() != awaitingHeaders {
+		return clock.Never
+	}
+	return min(outer.total.due, outer.headersDue(), outerDeadline(outer.Context))
+}
+
+// headersDue is when the attempt timeout runs out. Progress of an upload restarts it.
+func (a *attempt) headersDue() clock.Instant {
+	return max(a.headers.due, a.upload().since(0).Add(a.headers.length))
 }

@@ -60,7 +60,7 @@ func registerGauges(meter metric.Meter, self *member) (metric.Registration, erro
 func (g *gauges) observeLoad(o metric.Observer, client attribute.KeyValue, transports []*steady.Transport) {
 	var allInFlight, allQueued int64
 	for _, transport := range transports {
-		inFlight, queued := transport.Load()
+		inFlight, queued := transport.InFlight()
 		allInFlight += int64(inFlight)
 		allQueued += int64(queued)
 	}

@@ -243,6 +243,7 @@ func (r *race) launch(c *call) {
 	r.running++
 	next, req, finished, over := r.next, r.req, r.finished, r.over
 	go func() {
+		growStack(0)
 		defer func() {
 			run.panicked = recover()
 			c.end()
@@ -255,6 +256,15 @@ func (r *race) launch(c *call) {
 		run.resp, run.err = next.send(c, req)
 		run.returned, c.pending = true, nil
 	}()
+}
+
+// growStack makes a new goroutine's stack as large as a request needs while it
+// is still nearly empty. Left to grow by itself, it is copied deep in net/http.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [4 << 10]byte
+	return frame[i]
 }
 
 // end cancels the losers now, and the winner when its body ends.

@@ -6,7 +6,6 @@ import (
 	"reflect"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/steady-http/steady/internal/clock"
@@ -15,17 +14,16 @@ import (
 // watchedBody is the part of an attempt that concerns its response body.
 type watchedBody struct {
 	source     io.ReadCloser
-	closed     atomic.Bool
+	closing    sync.Once
 	stream     bool
 	atEOF      bool
 	unreported bool // the caller has it, and no timeout has been reported
 }
 
-func (b *watchedBody) closeSource() error {
-	if b.closed.Swap(true) {
-		return nil
-	}
-	return b.source.Close()
+// closeSource returns once the source is closed, also if a timeout got there first.
+func (b *watchedBody) closeSource() (err error) {
+	b.closing.Do(func() { err = b.source.Close() })
+	return err
 }
 
 // responseBody is an attempt seen as the body that the caller reads. It bounds

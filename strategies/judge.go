@@ -52,10 +52,12 @@ func (c *call) judgeError(a *attempt, req *http.Request, err error, start clock.
 		timeout, _ = errors.AsType[*TimeoutError](context.Cause(a.Context))
 	}
 	if upload := a.upload(); upload != nil {
-		if timeout != nil || c.abandoned() != "" {
+		abandoned := c.abandoned() != ""
+		if timeout != nil || abandoned {
 			upload.noteStall()
 		}
-		if upload.atFault.Load() {
+		// The base may hear first that the caller has left, and end the Read by closing.
+		if upload.atFault.Load() || abandoned && upload.cutOff.Load() {
 			c.excused.Store(true)
 		}
 		upload.Close()

@@ -30,6 +30,7 @@ type upload struct {
 	ended        atomic.Bool
 	atFault      atomic.Bool
 	closed       atomic.Bool
+	cutOff       atomic.Bool // it was closed during a Read
 	sourceClosed chan struct{}
 }
 
@@ -127,6 +128,7 @@ func (u *upload) Close() error {
 		return nil
 	}
 	if u.mayBlock && u.reading.Load() {
+		u.cutOff.Store(true)
 		go u.closeSource() //nolint:errcheck // it may wait for the Read, as a server's own request body does
 		return nil
 	}

@@ -101,14 +101,11 @@ func (c *call) dropBody() {
 	c.body = nil
 }
 
-// branch returns a copy of the call for another goroutine.
-func (c *call) branch() *call {
-	if !c.shared {
-		c.shared = true
-	}
-	other := *c
+// branch makes other a copy of the call, for another goroutine.
+func (c *call) branch(other *call) {
+	c.branches.Add(1)
+	*other = *c
 	other.body, other.pending = nil, nil
-	return &other
 }
 
 // ownDeadline is when the first of the timeouts above runs out.

@@ -20,8 +20,8 @@ type journal struct {
 	earlier    hop       // the redirect that led here
 	leftOrigin bool      // and whether the chain has been to another origin
 	observed   bool      // someone listens to events
-	shared     bool      // a branch may outlive the call
 
+	branches  atomic.Int32 // that may still be at work, and outlive the call
 	attempts  atomic.Int32
 	itinerary itinerary
 	retried   atomic.Bool
@@ -59,7 +59,7 @@ func (s *Stack) newRecord(ctx context.Context) *record {
 
 func (r *record) recycle() {
 	r.end()
-	if !r.shared {
+	if r.branches.Load() == 0 {
 		*r = record{}
 		records.Put(r)
 	}

@@ -39,7 +39,8 @@ func (s *sender) send(c *call, req *http.Request) (resp *http.Response, err erro
 		a.observedBy, a.resends = c.stack, c.earlier.attempts+c.attempts.Add(1)-1
 	} else {
 		a.extra().handover = s.handover
-		a.extras.call = c.branch()
+		a.extras.call = new(call)
+		c.branch(a.extras.call)
 		a.extras.call.prepare = nil // it runs here
 	}
 

@@ -41,11 +41,12 @@ type Stack struct {
 
 // state is what a stack learns, and passes on to those derived from it.
 type state struct {
-	hosts     *Breakers // the table of per-host state
-	firstHost atomic.Pointer[firstHost]
-	permits   permits
-	alarms    alarm.Pool[attempt]
-	throttle  throttle // for a rate limit that spans all hosts
+	hosts       *Breakers // the table of per-host state
+	firstHost   atomic.Pointer[firstHost]
+	permits     permits
+	alarms      alarm.Pool[attempt]
+	hedgeAlarms alarm.Pool[inbox]
+	throttle    throttle // for a rate limit that spans all hosts
 }
 
 // NewStack joins layers above config.Base, the first listed outermost. Apart
@@ -54,7 +55,7 @@ type state struct {
 func NewStack(config Config, layers ...Layer) (*Stack, error) {
 	config.Observers = slices.Clone(config.Observers)
 	shared := &state{hosts: newBreakers()}
-	shared.alarms.Ring = (*attempt).check
+	shared.alarms.Ring, shared.hedgeAlarms.Ring = (*attempt).check, (*inbox).ring
 	return build(config, shared, layers)
 }
 

@@ -1,6 +1,10 @@
 package steady
 
-import "context"
+import (
+	"context"
+
+	"github.com/steady-http/steady/strategies"
+)
 
 // Do runs any function, such as a database or SDK call, through a transport's
 // limiters, timeouts, retry and breaker. The key stands in for the host.
@@ -10,19 +14,7 @@ import "context"
 // are the answers of a healthy dependency. With a nil transient, fn runs once and
 // every error counts for the breaker.
 //
-// The context that fn gets ends when fn returns. With an error, the value is zero.
+// The context that fn gets may end when fn returns. With an error, the value is zero.
 func Do[T any](ctx context.Context, t *Transport, transient func(error) bool, key string, fn func(context.Context) (T, error)) (T, error) {
-	var value T
-	var run func(context.Context) error
-	if fn != nil {
-		run = func(ctx context.Context) error {
-			result, err := fn(ctx)
-			if err == nil {
-				value = result
-			}
-			return err
-		}
-	}
-	err := t.stack.Do(ctx, transient, key, run)
-	return value, err
+	return strategies.Do(ctx, t.stack, transient, key, fn)
 }

@@ -42,17 +42,57 @@ type (
 	retryingKey struct{}
 )
 
-func newAttempt(c *call) *attempt {
+func newAttempt(c *call, req *http.Request, to *handover, resends int32) *attempt {
 	a := new(attempt)
-	a.host, a.retrying = c.host, c.retrying
+	a.host, a.retrying, a.resends = c.host, c.repeats(), resends
 	a.total, a.headers, a.idle.limit = c.total, c.perAttempt, c.idle.Body
 	a.Context = c.ctx
-	// With nothing to time or to read, the caller's own context will do.
-	if c.ownDeadline() != clock.Never || c.idle != (IdleTimeout{}) || c.buffer > 0 || c.function != nil || c.body != nil && c.body != http.NoBody {
+	if c.needsWatchdog(req) {
 		a.alarm = c.stack.alarms.Borrow(c.now)
 		a.Context, a.cancel = context.WithCancelCause(c.ctx)
 	}
+	if to == nil {
+		a.observedBy = c.stack
+		return a
+	}
+	a.extras = &attemptExtras{handover: to, call: new(call)}
+	c.branch(a.extras.call)
+	a.extras.call.prepare = nil // it runs here
 	return a
+}
+
+// needsWatchdog reports whether an attempt has anything to time or to read.
+// If not, the caller's own context will do.
+func (c *call) needsWatchdog(req *http.Request) bool {
+	return c.ownDeadline() != clock.Never || c.idle != (IdleTimeout{}) || c.buffer > 0 || needsWatching(c.body, req.ContentLength)
+}
+
+// repeats reports whether a Retry above may repeat the attempt. A function that
+// runs once leaves the retrying to the transports that it uses.
+func (c *call) repeats() bool {
+	return c.retrying && (c.function == nil || c.function.transient != nil)
+}
+
+// A retryingRequest is a copy of a request and its context, which tells the
+// transports beneath that one above does the retrying.
+type retryingRequest struct {
+	context.Context
+	req http.Request
+}
+
+func markRetrying(ctx context.Context, req *http.Request) *http.Request {
+	marked := &retryingRequest{Context: ctx}
+	marked.req = *req.WithContext(marked)
+	return &marked.req
+}
+
+func (c *retryingRequest) String() string { return attemptName }
+
+func (c *retryingRequest) Value(key any) any {
+	if key == (retryingKey{}) {
+		return true
+	}
+	return c.Context.Value(key)
 }
 
 func (a *attempt) extra() *attemptExtras {
@@ -63,7 +103,7 @@ func (a *attempt) extra() *attemptExtras {
 }
 
 func (a *attempt) upload() *upload {
-	if a.extras == nil {
+	if a == nil || a.extras == nil {
 		return nil
 	}
 	return a.extras.upload.Load()
@@ -96,8 +136,10 @@ func (a *attempt) Err() error {
 	return err
 }
 
-// String keeps a printed context from showing the request.
-func (a *attempt) String() string { return "steady attempt" }
+// attemptName keeps a printed context from showing the request.
+const attemptName = "steady attempt"
+
+func (a *attempt) String() string { return attemptName }
 
 // ResendCount returns how many requests the call had sent, redirects included,
 // before the attempt that ctx belongs to. It is for the base and for [Prepare].

@@ -33,9 +33,6 @@ type responseBody attempt
 // watchBody puts the attempt in charge of the body. It reports false if the
 // body does not depend on the attempt, which can then be released at once.
 func (a *attempt) watchBody(resp *http.Response, streamIdle time.Duration) bool {
-	if resp.Body == nil {
-		resp.Body = http.NoBody
-	}
 	if a.alarm == nil || upgraded(resp) || bodyless(resp) && !a.upload().running() && !owesBody(&a.req, resp) {
 		return false
 	}

@@ -10,38 +10,56 @@ import (
 	"github.com/steady-http/steady/internal/clock"
 )
 
-// A function is what [Stack.Do] runs where a call would send a request.
+// A function is what [Do] runs where a call would send a request.
 type function struct {
-	do        func(context.Context) error
+	task      interface{ run(context.Context) error }
 	transient func(error) bool
+}
+
+// A task keeps a function's value, whose type the layers do not know.
+type task[T any] struct {
+	fn    func(context.Context) (T, error)
+	value T
+}
+
+func (t *task[T]) run(ctx context.Context) error {
+	value, err := t.fn(ctx)
+	if err == nil {
+		t.value = value
+	}
+	return err
 }
 
 // noRequest stands in for the request. Only layers that are about HTTP look at it.
 var noRequest = &http.Request{}
 
-// Do runs a function through the stack's limiters, timeouts, retry and breaker,
+// Do runs a function through a stack's limiters, timeouts, retry and breaker,
 // under the given key. Layers that are about HTTP are passed by. See steady.Do.
-func (s *Stack) Do(ctx context.Context, transient func(error) bool, key string, do func(context.Context) error) error {
-	if key == "" || do == nil {
-		return errors.New("steady: Do needs a key and a function")
+func Do[T any](ctx context.Context, s *Stack, transient func(error) bool, key string, fn func(context.Context) (T, error)) (T, error) {
+	if key == "" || fn == nil {
+		return *new(T), errors.New("steady: Do needs a key and a function")
 	}
 	r := s.newRecord(ctx)
 	defer r.recycle()
-	r.work = function{do, transient}
+	t, reused := r.work.task.(*task[T])
+	if !reused {
+		t = new(task[T])
+		r.work.task = t
+	}
+	defer func() { *t, r.work.transient = task[T]{}, nil }()
+	t.fn, r.work.transient = fn, transient
+
 	r.function, r.ctx, r.now = &r.work, ctx, clock.Now()
-	var buf [keyBuffer]byte
-	r.host = r.acquire(s.hosts, append(buf[:0], key...))
+	r.host = r.acquireKey(key)
 	_, err := r.run(s.top, noRequest)
-	return err
+	return t.value, err
 }
 
 func (f *function) run(c *call, a *attempt) error {
 	// Nothing outlives a function, so unlike a request's, its context can show the deadline.
 	a.showsDeadline = true
-	// A function that runs once leaves the retrying to the transports that it uses.
-	a.retrying = a.retrying && f.transient != nil
 	a.start(c.now)
-	return f.do(a)
+	return f.task.run(a)
 }
 
 func (a *attempt) Deadline() (time.Time, bool) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/steady-http/steady/internal/clock"
 	"github.com/steady-http/steady/internal/origin"
 	"github.com/steady-http/steady/internal/table"
 )
@@ -44,31 +45,57 @@ const (
 	maxKeyLength = 300 // room for any DNS name; a redirect can name a far longer host
 )
 
-// A firstHost is the first host that a stack called, as its URL was spelled.
+// A shortcut leads to the first host that a stack called, as its name was spelled.
 // Most clients call no other, and so need not build a key and look it up.
-type firstHost struct {
+type shortcut struct{ first atomic.Pointer[spelledHost] }
+
+type spelledHost struct {
 	scheme, name string
 	host         *host
 }
 
+// take acquires the host, or returns nil and whether to set the shortcut to it.
+func (s *shortcut) take(scheme, name string, now clock.Instant) (_ *host, vacant bool) {
+	first := s.first.Load()
+	same := first != nil && first.name == name && first.scheme == scheme
+	if same && first.host.Reacquire(now) {
+		return first.host, false
+	}
+	return nil, first == nil || same
+}
+
+// set clones the names, so that the rest of a URL is not kept alive.
+func (s *shortcut) set(scheme, name string, h *host) {
+	s.first.Store(&spelledHost{strings.Clone(scheme), strings.Clone(name), h})
+}
+
 // acquireHost returns the state that governs req, which the caller must release.
 func (c *call) acquireHost(req *http.Request) *host {
-	var buf [keyBuffer]byte
 	s, u := c.stack, req.URL
 	if s.config.Key != nil {
 		if key := s.config.Key(req); key != "" {
-			return c.acquire(s.hosts, append(buf[:0], key...))
+			return c.acquireKey(key)
 		}
 	}
-	first := s.firstHost.Load()
-	same := first != nil && first.name == u.Host && first.scheme == u.Scheme
-	if same && first.host.Reacquire(c.now) {
-		return first.host
+	h, vacant := s.byOrigin.take(u.Scheme, u.Host, c.now)
+	if h == nil {
+		var buf [keyBuffer]byte
+		if h = c.acquire(s.hosts, origin.Append(buf[:0], u)); vacant {
+			s.byOrigin.set(u.Scheme, u.Host, h)
+		}
 	}
-	h := c.acquire(s.hosts, origin.Append(buf[:0], u))
-	if first == nil || same {
-		// Clones, so that the rest of the URL is not kept alive.
-		s.firstHost.Store(&firstHost{strings.Clone(u.Scheme), strings.Clone(u.Host), h})
+	return h
+}
+
+// acquireKey is acquireHost for a key of the user's.
+func (c *call) acquireKey(key string) *host {
+	s := c.stack
+	h, vacant := s.byKey.take("", key, c.now)
+	if h == nil {
+		var buf [keyBuffer]byte
+		if h = c.acquire(s.hosts, append(buf[:0], key...)); vacant {
+			s.byKey.set("", key, h)
+		}
 	}
 	return h
 }

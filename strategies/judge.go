@@ -28,7 +28,7 @@ func (c *call) classify(req *http.Request, resp *http.Response, err error) {
 	}
 }
 
-func (c *call) judgeResponse(a *attempt, req *http.Request, resp *http.Response) {
+func (c *call) judgeResponse(req *http.Request, resp *http.Response) {
 	c.classify(req, resp, nil)
 	if c.verdict == classify.Healthy {
 		return
@@ -38,7 +38,7 @@ func (c *call) judgeResponse(a *attempt, req *http.Request, resp *http.Response)
 		c.reason = ReasonRetryAfter
 	}
 	// The server tired of waiting for the caller's own upload.
-	if upload := a.upload(); upload != nil && resp.StatusCode == http.StatusRequestTimeout && upload.reading.Load() {
+	if upload := c.lastUpload; upload != nil && resp.StatusCode == http.StatusRequestTimeout && upload.reading.Load() {
 		c.health = classify.Ignored
 	}
 }
@@ -46,10 +46,13 @@ func (c *call) judgeResponse(a *attempt, req *http.Request, resp *http.Response)
 // judgeError finds whose fault an error is, and returns the error for the caller.
 func (c *call) judgeError(a *attempt, req *http.Request, err error, start clock.Instant) error {
 	c.verdict, c.health, c.hasRetryAfter = classify.Ignored, classify.Ignored, false
-	timeout := a.timedOut(c.now)
-	if timeout == nil && c.now >= c.ownDeadline() {
-		// The same timeout runs above a user's layer too, and may have rung there first.
-		timeout, _ = errors.AsType[*TimeoutError](context.Cause(a.Context))
+	var timeout *TimeoutError
+	if a != nil {
+		timeout = a.timedOut(c.now)
+		if timeout == nil && c.now >= c.ownDeadline() {
+			// The same timeout runs above a user's layer too, and may have rung there first.
+			timeout, _ = errors.AsType[*TimeoutError](context.Cause(a.Context))
+		}
 	}
 	if upload := a.upload(); upload != nil {
 		abandoned := c.abandoned() != ""

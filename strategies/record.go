@@ -37,7 +37,7 @@ type journal struct {
 type record struct {
 	call
 	storage journal
-	work    function
+	work    function // keeps its emptied task for the next Do
 }
 
 var records = sync.Pool{New: func() any { return new(record) }}
@@ -60,7 +60,7 @@ func (s *Stack) newRecord(ctx context.Context) *record {
 func (r *record) recycle() {
 	r.end()
 	if r.branches.Load() == 0 {
-		*r = record{}
+		r.call, r.storage = call{}, journal{}
 		records.Put(r)
 	}
 }

@@ -28,37 +28,78 @@ func (s *sender) send(c *call, req *http.Request) (resp *http.Response, err erro
 
 	start := c.now
 	c.result = result{sent: true, patience: c.ownDeadline().Sub(start)}
-	a := newAttempt(c)
-	bodyInUse := false
-	defer func() {
-		if !bodyInUse {
-			a.release()
-		}
-	}()
+	var resends int32
 	if s.handover == nil {
-		a.observedBy, a.resends = c.stack, c.earlier.attempts+c.attempts.Add(1)-1
-	} else {
-		a.extra().handover = s.handover
-		a.extras.call = new(call)
-		c.branch(a.extras.call)
-		a.extras.call.prepare = nil // it runs here
+		resends = c.earlier.attempts + c.attempts.Add(1) - 1
 	}
-
-	if c.function != nil {
-		err = c.function.run(c, a)
-	} else if resp, err = s.exchange(c, a, req); err == nil {
-		resp, bodyInUse, err = c.receive(a, req, resp)
+	var a *attempt // nil if it is sent plain
+	if s.handover == nil && resends == 0 && c.plain(req) {
+		resp, err = s.sendPlain(c, req)
+	} else {
+		a = newAttempt(c, req, s.handover, resends)
+		bodyInUse := false
+		defer func() {
+			if !bodyInUse {
+				a.release()
+			}
+		}()
+		if c.function != nil {
+			err = c.function.run(c, a)
+		} else if resp, err = s.exchange(c, a, req); err == nil {
+			resp, bodyInUse, err = c.receive(a, req, resp)
+		}
 	}
 	c.now, c.pending = clock.Now(), resp
 	if err != nil {
 		err = c.judgeError(a, req, err, start)
 	}
 	if s.handover == nil {
-		c.account(a, resp, start)
+		c.account(resp, resends, a.upload().since(start), start)
 	} else if !c.unsent && !c.reason.refusal() {
 		c.arrived.Store(true) // the layer may have sent it past us, or not have waited
 	}
 	return resp, err
+}
+
+// plain reports whether there is nothing to time, watch, trace or change.
+func (c *call) plain(req *http.Request) bool {
+	return !c.needsWatchdog(req) && c.prepare == nil && !c.needsProof && c.report == nil && c.body == req.Body &&
+		(c.function == nil || !c.repeats())
+}
+
+// sendPlain makes a first attempt without an [attempt], and if the context has
+// nothing new to tell, without a copy of the request.
+func (s *sender) sendPlain(c *call, req *http.Request) (*http.Response, error) {
+	sent := req
+	switch {
+	case c.function != nil:
+		return nil, c.function.task.run(c.ctx)
+	case c.retrying:
+		sent = markRetrying(c.ctx, req)
+	case c.branches.Load() > 0: // a hedge has a context of its own
+		sent = req.WithContext(c.ctx)
+	}
+	c.body, c.lastUpload = nil, nil
+	resp, err := mended(s.next.RoundTrip(sent))
+	if err == nil {
+		c.pending = resp
+		c.judgeResponse(req, resp)
+	}
+	return resp, err
+}
+
+// mended returns a response with a body, or an error, whatever the base returned.
+func mended(resp *http.Response, err error) (*http.Response, error) {
+	switch {
+	case err != nil:
+		closeResponse(resp)
+		return nil, err
+	case resp == nil:
+		return nil, errors.New("steady: the base RoundTripper returned neither a response nor an error")
+	case resp.Body == nil:
+		resp.Body = http.NoBody
+	}
+	return resp, nil
 }
 
 // exchange hands the attempt's copy of the request to the next RoundTripper.
@@ -90,14 +131,7 @@ func (s *sender) exchange(c *call, a *attempt, req *http.Request) (*http.Respons
 		c.unsent = err != nil && trace.wanted.Load() && trace.got.Load() == 0
 		c.resent = trace.got.Load() > 1
 	}
-	switch {
-	case err != nil:
-		closeResponse(resp)
-		return nil, err
-	case resp == nil:
-		return nil, errors.New("steady: the base RoundTripper returned neither a response nor an error")
-	}
-	return resp, nil
+	return mended(resp, err)
 }
 
 // receive buffers and judges a response while the attempt's timeouts still run.
@@ -120,7 +154,7 @@ func (c *call) receive(a *attempt, req *http.Request, resp *http.Response) (_ *h
 			return nil, false, err
 		}
 	}
-	c.judgeResponse(a, req, resp)
+	c.judgeResponse(req, resp)
 	// A body that was read to its end has released the attempt already.
 	if !a.step.CompareAndSwap(judgingResponse, delivered) && a.step.Load() != released {
 		return nil, false, a.timeout()
@@ -130,10 +164,10 @@ func (c *call) receive(a *attempt, req *http.Request, resp *http.Response) (_ *h
 	return resp, watched, nil
 }
 
-// account notes an attempt that went to the base.
-func (c *call) account(a *attempt, resp *http.Response, start clock.Instant) {
+// account notes an attempt that went to the base, and was the host's to answer from asked on.
+func (c *call) account(resp *http.Response, resends int32, asked, start clock.Instant) {
 	if c.verdict == classify.Healthy {
-		c.host.Value.latency.observe(c.now.Sub(a.upload().since(start)))
+		c.host.Value.latency.observe(c.now.Sub(asked))
 	}
 	if !c.observed {
 		return
@@ -142,7 +176,7 @@ func (c *call) account(a *attempt, resp *http.Response, start clock.Instant) {
 		c.arrived.Store(true)
 	}
 	c.emit(Event{
-		Kind: EventAttempt, Attempt: int(a.resends-c.earlier.attempts) + 1,
+		Kind: EventAttempt, Attempt: int(resends-c.earlier.attempts) + 1,
 		Status: statusOf(resp), Verdict: c.verdict, Reason: c.reason, Duration: c.now.Sub(start),
 	})
 }

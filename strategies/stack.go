@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"reflect"
 	"slices"
-	"sync/atomic"
 
 	"github.com/steady-http/steady/classify"
 	"github.com/steady-http/steady/internal/alarm"
@@ -42,7 +41,8 @@ type Stack struct {
 // state is what a stack learns, and passes on to those derived from it.
 type state struct {
 	hosts       *Breakers // the table of per-host state
-	firstHost   atomic.Pointer[firstHost]
+	byOrigin    shortcut
+	byKey       shortcut
 	permits     permits
 	alarms      alarm.Pool[attempt]
 	hedgeAlarms alarm.Pool[inbox]

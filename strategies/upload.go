@@ -36,13 +36,17 @@ type upload struct {
 
 // watchUpload replaces the body of the attempt's request, if it needs watching.
 func (a *attempt) watchUpload() {
-	req := &a.req
-	if !hasBody(req) {
-		return
-	}
-	if size, ok := inMemory(req.Body); !ok || size > smallUpload || size != req.ContentLength {
+	if req := &a.req; needsWatching(req.Body, req.ContentLength) {
 		req.Body = a.newUpload(req.Body)
 	}
+}
+
+func needsWatching(body io.ReadCloser, declaredLength int64) bool {
+	if body == nil || body == http.NoBody {
+		return false
+	}
+	size, ok := inMemory(body)
+	return !ok || size > smallUpload || size != declaredLength
 }
 
 // watchResends does the same for the body that net/http takes from GetBody when

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -123,4 +124,36 @@ func TestTimeoutsInRealTimeAreNeitherLostNorAnotherCalls(t *testing.T) {
 		})
 	}
 	callers.Wait()
+}
+
+// Only in real time are alarms reused, so only there can a hedge miss its own.
+func TestHedgesInRealTimeAreNeitherLostNorAnotherCalls(t *testing.T) {
+	var hedges atomic.Int32
+	base := cannedBase(func(req *http.Request) (int, error) {
+		if strategies.ResendCount(req.Context()) > 0 {
+			hedges.Add(1)
+		} else if req.URL.Path == "/hang" {
+			<-req.Context().Done()
+			return 0, req.Context().Err()
+		}
+		return http.StatusOK, nil
+	})
+	patient, transport := newClient(t, base, func(o *steady.Options) {
+		o.Hedge.MaxHedges, o.Hedge.Delay, o.Retry = 1, time.Hour, strategies.Retry{}
+	})
+	derived, err := transport.Derive(func(o *steady.Options) { o.Hedge.Delay = time.Microsecond })
+	require.NoError(t, err)
+
+	const callers, calls = 4, 100
+	var running sync.WaitGroup
+	for range callers {
+		running.Go(func() {
+			for range calls {
+				assert.NoError(t, get(t.Context(), patient, "http://api.test/").err)
+				assert.NoError(t, get(t.Context(), &http.Client{Transport: derived}, "http://api.test/hang").err)
+			}
+		})
+	}
+	running.Wait()
+	assert.EqualValues(t, callers*calls, hedges.Load())
 }

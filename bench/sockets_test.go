@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"fmt"
+	"io"
 	"math"
 	"net"
 	"net/http"
@@ -110,7 +111,7 @@ func (c socketCase) measure(t *testing.T, wrappers ...wrapper) (perSecond float6
 		w := callers(t, c.callers, base.client(wrap, count), url)
 		workloads, counts = append(workloads, w), append(counts, count)
 	}
-	rounds := race(t, 7*time.Second, workloads...)
+	rounds := race(t, 10*time.Second, workloads...)
 	for _, wrapped := range rounds[1:] {
 		shares = append(shares, median(rounds[0], wrapped, func(bare, wrapped cost) float64 { return bare.ns / wrapped.ns }))
 	}
@@ -118,14 +119,38 @@ func (c socketCase) measure(t *testing.T, wrappers ...wrapper) (perSecond float6
 	return perSecond, shares, counts
 }
 
+// contextAlone is the least that any timeout needs: a context to cancel, with no timer.
+func contextAlone(base http.RoundTripper) http.RoundTripper {
+	return httptestutil.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
+		ctx, cancel := context.WithCancel(req.Context())
+		resp, err := base.RoundTrip(req.WithContext(ctx))
+		if err != nil {
+			cancel()
+			return nil, err
+		}
+		resp.Body = cancellingBody{resp.Body, cancel}
+		return resp, nil
+	})
+}
+
+type cancellingBody struct {
+	io.ReadCloser
+	cancel context.CancelFunc
+}
+
+func (b cancellingBody) Close() error {
+	defer b.cancel()
+	return b.ReadCloser.Close()
+}
+
 func reportSockets(t *testing.T, s *section) {
-	table := s.table("Throughput, as a share of the bare base transport's", "Case", "Bare, calls/s", bySteady, "Bare again", byFailsafe, byRetryable, "Calls that dialled: steady / bare")
+	table := s.table("Throughput, as a share of the bare base transport's", "Case", "Bare, calls/s", bySteady, "Bare again", "A context alone", byFailsafe, byRetryable, "Calls that dialled: steady / bare")
 	leastShare, mostDialled := math.Inf(1), 0.0
 	for _, c := range []socketCase{
 		{1, 1e3, 1}, {1, 1e3, 256}, {1, 1e7, 1}, {1, 1e7, 256},
 		{2, 1e3, 1}, {2, 1e3, 256}, {2, 1e7, 1}, {2, 1e7, 256},
 	} {
-		wrappers := []wrapper{standard(), bare, tuned.wrap, retryable(time.Second)}
+		wrappers := []wrapper{standard(), bare, contextAlone, tuned.wrap, retryable(time.Second)}
 		if c.heavy() {
 			if *brief {
 				continue
@@ -134,7 +159,7 @@ func reportSockets(t *testing.T, s *section) {
 		}
 		t.Run(c.String(), func(t *testing.T) {
 			perSecond, shares, counts := c.measure(t, wrappers...)
-			cells := []string{whole(perSecond), "", "", "", "", fmt.Sprintf("%.2f%% / %.2f%%", 100*counts[1].share(), 100*counts[0].share())}
+			cells := []string{whole(perSecond), "", "", "", "", "", fmt.Sprintf("%.2f%% / %.2f%%", 100*counts[1].share(), 100*counts[0].share())}
 			for i, share := range shares {
 				cells[1+i] = percent(share)
 			}

@@ -73,28 +73,6 @@ func (c *call) repeats() bool {
 	return c.retrying && (c.function == nil || c.function.transient != nil)
 }
 
-// A retryingRequest is a copy of a request and its context, which tells the
-// transports beneath that one above does the retrying.
-type retryingRequest struct {
-	context.Context
-	req http.Request
-}
-
-func markRetrying(ctx context.Context, req *http.Request) *http.Request {
-	marked := &retryingRequest{Context: ctx}
-	marked.req = *req.WithContext(marked)
-	return &marked.req
-}
-
-func (c *retryingRequest) String() string { return attemptName }
-
-func (c *retryingRequest) Value(key any) any {
-	if key == (retryingKey{}) {
-		return true
-	}
-	return c.Context.Value(key)
-}
-
 func (a *attempt) extra() *attemptExtras {
 	if a.extras == nil {
 		a.extras = new(attemptExtras)

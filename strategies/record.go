@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/steady-http/steady/classify"
 	"github.com/steady-http/steady/internal/clock"
@@ -74,16 +75,20 @@ func (r *record) run(top stage, req *http.Request) (*http.Response, error) {
 	resp, err := top.send(&r.call, req)
 	r.pending = resp
 	if r.observed {
-		r.emit(Event{
-			Kind: EventDone, Outcome: r.outcome(err), Reason: r.reason,
-			Attempt: int(r.attempts.Load()), Status: statusOf(resp), Duration: r.now.Sub(start),
-		})
-		if r.report != nil {
-			r.options.report.write(r.report, r.arrived.Load(), req.Response != nil)
-		}
+		r.conclude(req, resp, err, r.now.Sub(start))
 	}
 	r.pending = nil
 	return resp, err
+}
+
+func (r *record) conclude(req *http.Request, resp *http.Response, err error, took time.Duration) {
+	r.emit(Event{
+		Kind: EventDone, Outcome: r.outcome(err), Reason: r.reason,
+		Attempt: int(r.attempts.Load()), Status: statusOf(resp), Duration: took,
+	})
+	if r.report != nil {
+		r.options.report.write(r.report, r.arrived.Load(), req.Response != nil)
+	}
 }
 
 func (r *record) outcome(err error) Outcome {

@@ -37,6 +37,10 @@ func (s *resumeStage) send(c *call, req *http.Request) (*http.Response, error) {
 	if resumes == 0 || req.Method != "" && req.Method != http.MethodGet || hasBody(req) {
 		return s.next.send(c, req)
 	}
+	return s.sendResumable(c, req, resumes)
+}
+
+func (s *resumeStage) sendResumable(c *call, req *http.Request, resumes int) (*http.Response, error) {
 	above := c.terms
 	resp, err := s.next.send(c, req)
 	if resp == nil || resp.ContentLength <= 0 && bodyless(resp) || streams(resp) {

@@ -54,36 +54,9 @@ func (s *sender) send(c *call, req *http.Request) (resp *http.Response, err erro
 		err = c.judgeError(a, req, err, start)
 	}
 	if s.handover == nil {
-		c.account(resp, resends, a.upload().since(start), start)
+		c.account(resp, resends, a.upload(), start)
 	} else if !c.unsent && !c.reason.refusal() {
 		c.arrived.Store(true) // the layer may have sent it past us, or not have waited
-	}
-	return resp, err
-}
-
-// plain reports whether there is nothing to time, watch, trace or change.
-func (c *call) plain(req *http.Request) bool {
-	return !c.needsWatchdog(req) && c.prepare == nil && !c.needsProof && c.report == nil && c.body == req.Body &&
-		(c.function == nil || !c.repeats())
-}
-
-// sendPlain makes a first attempt without an [attempt], and if the context has
-// nothing new to tell, without a copy of the request.
-func (s *sender) sendPlain(c *call, req *http.Request) (*http.Response, error) {
-	sent := req
-	switch {
-	case c.function != nil:
-		return nil, c.function.task.run(c.ctx)
-	case c.retrying:
-		sent = markRetrying(c.ctx, req)
-	case c.branches.Load() > 0: // a hedge has a context of its own
-		sent = req.WithContext(c.ctx)
-	}
-	c.body, c.lastUpload = nil, nil
-	resp, err := mended(s.next.RoundTrip(sent))
-	if err == nil {
-		c.pending = resp
-		c.judgeResponse(req, resp)
 	}
 	return resp, err
 }
@@ -110,9 +83,8 @@ func (s *sender) exchange(c *call, a *attempt, req *http.Request) (*http.Respons
 		trace = new(connectionTrace)
 		ctx = trace.attach(ctx)
 	}
-	a.req = *req.WithContext(ctx)
-	a.req.Body, c.body = c.body, nil
-	a.watchUpload()
+	a.copyRequest(ctx, req, c.body)
+	c.body = nil
 	if c.prepare != nil {
 		a.extra().preparing.Store(true)
 	}
@@ -164,10 +136,10 @@ func (c *call) receive(a *attempt, req *http.Request, resp *http.Response) (_ *h
 	return resp, watched, nil
 }
 
-// account notes an attempt that went to the base, and was the host's to answer from asked on.
-func (c *call) account(resp *http.Response, resends int32, asked, start clock.Instant) {
+// account notes an attempt that went to the base.
+func (c *call) account(resp *http.Response, resends int32, upload *upload, start clock.Instant) {
 	if c.verdict == classify.Healthy {
-		c.host.Value.latency.observe(c.now.Sub(asked))
+		c.host.Value.latency.observe(c.now.Sub(upload.since(start)))
 	}
 	if !c.observed {
 		return

@@ -34,11 +34,13 @@ type upload struct {
 	sourceClosed chan struct{}
 }
 
-// watchUpload replaces the body of the attempt's request, if it needs watching.
-func (a *attempt) watchUpload() {
-	if req := &a.req; needsWatching(req.Body, req.ContentLength) {
-		req.Body = a.newUpload(req.Body)
+// copyRequest makes the attempt's request, and watches its body if that needs it.
+func (a *attempt) copyRequest(ctx context.Context, req *http.Request, body io.ReadCloser) {
+	a.req = *req.WithContext(ctx)
+	if needsWatching(body, req.ContentLength) {
+		body = a.newUpload(body)
 	}
+	a.req.Body = body
 }
 
 func needsWatching(body io.ReadCloser, declaredLength int64) bool {
@@ -49,7 +51,7 @@ func needsWatching(body io.ReadCloser, declaredLength int64) bool {
 	return !ok || size > smallUpload || size != declaredLength
 }
 
-// watchResends does the same for the body that net/http takes from GetBody when
+// watchResends watches the body that net/http takes from GetBody when
 // it resends a request by itself, having closed the first.
 func (a *attempt) watchResends() {
 	getBody := a.req.GetBody

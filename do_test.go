@@ -124,3 +124,18 @@ func TestDoAroundAClientRetriesInOnePlace(t *testing.T) {
 		})
 	}
 }
+
+// An errgroup cancels the others with the first error as the cause.
+func TestDoTakesAnotherCallsTimeoutAsTheCauseForACancellation(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, transport := newClient(t, modelByHost(nil))
+		_, timeout := steady.Do(t.Context(), transport, nil, "slow", queryHanging)
+		require.ErrorIs(t, timeout, steady.ErrAttemptTimeout)
+
+		ctx, cancel := context.WithCancelCause(t.Context())
+		time.AfterFunc(5*time.Second, func() { cancel(timeout) })
+		_, err := steady.Do(ctx, transport, nil, "db", queryHanging)
+		require.ErrorIs(t, err, context.Canceled)
+		assert.Zero(t, transport.Breakers().List()[0].Failures)
+	})
+}

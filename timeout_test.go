@@ -5,7 +5,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -295,25 +294,49 @@ func TestTimeoutsThatAreOffLeaveAStalledBodyClosedOnce(t *testing.T) {
 	})
 }
 
-// A slowCloser lets other goroutines run before it closes.
+// A slowCloser takes a second to return.
 type slowCloser struct{ io.Closer }
 
 func (c slowCloser) Close() error {
-	for range 1000 {
-		runtime.Gosched()
-	}
+	defer time.Sleep(time.Second)
 	return c.Closer.Close()
+}
+
+func slowToCloseBase(*http.Request) (*http.Response, error) {
+	rest, feed := io.Pipe()
+	return &http.Response{StatusCode: http.StatusOK, ContentLength: -1, Body: politeBody{rest, slowCloser{feed}}}, nil
 }
 
 func TestTimeoutOfABodyLeavesItClosedWhenCloseReturns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var closes atomic.Int32
-		client, _ := newClient(t, httptestutil.RoundTripFunc(func(req *http.Request) (*http.Response, error) {
-			rest, feed := io.Pipe()
-			context.AfterFunc(req.Context(), func() { feed.CloseWithError(context.Canceled) })
-			return &http.Response{StatusCode: http.StatusOK, Body: politeBody{rest, slowCloser{countedCloser{feed, &closes}}}}, nil
-		}))
+		client, _ := newClient(t, httptestutil.RoundTripFunc(slowToCloseBase))
+		start := time.Now()
 		requireOurTimeout(t, get(t.Context(), client, "http://api.test/").err, steady.ErrBodyIdleTimeout)
-		assert.EqualValues(t, 1, closes.Load())
+		assert.Equal(t, time.Minute+time.Second, time.Since(start))
+	})
+}
+
+func TestTimeoutOfACallDoesNotWaitForASlowClose(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, _ := newClient(t, httptestutil.RoundTripFunc(slowToCloseBase), func(o *steady.Options) {
+			o.TotalTimeout, o.Buffer.MaxBytes = time.Second, 100
+		})
+		r := get(t.Context(), client, "http://api.test/")
+		requireOurTimeout(t, r.err, steady.ErrTotalTimeout)
+		assert.Equal(t, time.Second, r.took)
+		time.Sleep(time.Second)
+	})
+}
+
+func TestTimeoutOfAnotherCallAsTheCauseIsNotReportedAgain(t *testing.T) {
+	onStage(t, func(t *testing.T, s *stage) {
+		s.Script(httptestutil.Stall(http.StatusOK, "half"))
+		timeout := s.get().err
+		requireOurTimeout(t, timeout, steady.ErrBodyIdleTimeout)
+
+		ctx, cancel := context.WithCancelCause(t.Context())
+		time.AfterFunc(time.Second, func() { cancel(timeout) })
+		require.Error(t, get(ctx, s.client, s.URL).err)
+		assert.Len(t, s.heard(strategies.EventTimeout), 1)
 	})
 }

@@ -103,16 +103,7 @@ func (a *attempt) Value(key any) any {
 	return a.Context.Value(key)
 }
 
-// Err tells a timeout from a cancellation, which the embedded context cannot.
-func (a *attempt) Err() error {
-	err := a.Context.Err()
-	if err != nil {
-		if _, ours := context.Cause(a.Context).(*TimeoutError); ours { //nolint:errorlint // causes are not wrapped
-			return context.DeadlineExceeded
-		}
-	}
-	return err
-}
+func (a *attempt) Err() error { return contextErr(a.Context) }
 
 // attemptName keeps a printed context from showing the request.
 const attemptName = "steady attempt"

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/steady-http/steady/internal/clock"
@@ -14,16 +15,38 @@ import (
 // watchedBody is the part of an attempt that concerns its response body.
 type watchedBody struct {
 	source     io.ReadCloser
-	closing    sync.Once
+	closed     atomic.Pointer[closing] // nil while the source is open
 	stream     bool
 	atEOF      bool
 	unreported bool // the caller has it, and no timeout has been reported
 }
 
-// closeSource returns once the source is closed, also if a timeout got there first.
-func (b *watchedBody) closeSource() (err error) {
-	b.closing.Do(func() { err = b.source.Close() })
-	return err
+// A closing is the one Close of a source. If done is set, later ones wait for it.
+type closing struct{ done chan struct{} }
+
+var unawaited closing
+
+func (b *watchedBody) closeSource() error {
+	if b.closed.CompareAndSwap(nil, &unawaited) {
+		return b.source.Close()
+	}
+	if done := b.closed.Load().done; done != nil {
+		<-done
+	}
+	return nil
+}
+
+// expire closes the source for a timeout. If the caller has the body, its own
+// Close returns only after this one; a call that is still under way does not wait.
+func (b *watchedBody) expire(callerHasIt bool) {
+	first := &unawaited
+	if callerHasIt {
+		first = &closing{make(chan struct{})}
+		defer close(first.done)
+	}
+	if b.closed.CompareAndSwap(nil, first) {
+		b.source.Close()
+	}
 }
 
 // responseBody is an attempt seen as the body that the caller reads. It bounds

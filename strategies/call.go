@@ -133,7 +133,7 @@ const forever = time.Duration(clock.Never)
 // abandoned says whether and how the caller has given up. It does not go by the
 // error that came back, and allows for a deadline whose timer has yet to fire.
 func (c *call) abandoned() Reason {
-	err := c.ctx.Err()
+	err := contextErr(c.ctx)
 	if deadline, ok := c.ctx.Deadline(); ok && time.Until(deadline) <= 0 || err == context.DeadlineExceeded {
 		return ReasonDeadline
 	}
@@ -184,7 +184,7 @@ func (c *call) timedOut() error {
 // await blocks until ready yields, the given instant comes, or the call is
 // interrupted. It reports whether ready yielded, even if there is an error too.
 func (c *call) await(ready <-chan struct{}, until clock.Instant) (yielded bool, err error) {
-	var expiry <-chan time.Time
+	var timeUp <-chan time.Time
 	if due := min(until, c.ownDeadline()); due != clock.Never {
 		wait := due.Sub(clock.Now())
 		if wait <= 0 {
@@ -193,12 +193,12 @@ func (c *call) await(ready <-chan struct{}, until clock.Instant) (yielded bool, 
 		}
 		timer := time.NewTimer(wait)
 		defer timer.Stop()
-		expiry = timer.C
+		timeUp = timer.C
 	}
 	select {
 	case <-ready:
 		yielded = true
-	case <-expiry:
+	case <-timeUp:
 	case <-c.ctx.Done():
 	case <-c.cancel:
 	}

@@ -79,7 +79,8 @@ type TimeoutError struct {
 	LastStatus int
 	LastErr    error
 
-	stream bool
+	stream  bool
+	isCause bool // this very value ended an attempt's context
 }
 
 func (e *TimeoutError) Error() string {

@@ -2,7 +2,6 @@ package strategies
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
 	"errors"
 	"net"
@@ -51,7 +50,7 @@ func (c *call) judgeError(a *attempt, req *http.Request, err error, start clock.
 		timeout = a.timedOut(c.now)
 		if timeout == nil && c.now >= c.ownDeadline() {
 			// The same timeout runs above a user's layer too, and may have rung there first.
-			timeout, _ = errors.AsType[*TimeoutError](context.Cause(a.Context))
+			timeout = expiry(a.Context)
 		}
 	}
 	if upload := a.upload(); upload != nil {
@@ -70,10 +69,8 @@ func (c *call) judgeError(a *attempt, req *http.Request, err error, start clock.
 	hadFairChance := !excused && given >= c.host.Value.latency.fairChance()
 
 	if timeout != nil {
-		// A copy, since the base may still be reading the context's cause.
-		ours := *timeout
-		ours.LastStatus, ours.LastErr = c.previous.status, c.previous.err
-		err, c.reason = &ours, timeout.Reason
+		timeout.LastStatus, timeout.LastErr = c.previous.status, c.previous.err
+		err, c.reason = timeout, timeout.Reason
 		if a.observedBy != nil {
 			c.emit(Event{Kind: EventTimeout, Reason: timeout.Reason, Duration: timeout.Limit})
 		}
@@ -89,7 +86,7 @@ func (c *call) judgeError(a *attempt, req *http.Request, err error, start clock.
 	}
 	if c.reason = c.abandoned(); c.reason != "" {
 		if c.reason == ReasonDeadline && hadFairChance {
-			c.classify(req, nil, err)
+			c.classify(req.WithContext(timeoutAware{c.ctx}), nil, err)
 			c.verdict = classify.Ignored
 		}
 		return err

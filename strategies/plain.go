@@ -8,7 +8,8 @@ import (
 // plain reports whether a first attempt can do without an [attempt], because
 // there is nothing to time, watch, trace or change. So it is with most layers alone.
 func (c *call) plain(req *http.Request) bool {
-	if c.needsWatchdog(req) || c.report != nil {
+	// An attempt also hides a report, and an outer attempt's count, from what is beneath.
+	if c.needsWatchdog(req) || c.options.report != nil || ResendCount(c.ctx) > 0 {
 		return false
 	}
 	if c.function != nil {
@@ -21,12 +22,12 @@ func (c *call) plain(req *http.Request) bool {
 // sendPlain copies the request only if the context has something new to tell.
 func (s *sender) sendPlain(c *call, req *http.Request) (*http.Response, error) {
 	sent := req
-	switch {
+	switch _, hedged := c.ctx.(*runner); {
 	case c.function != nil:
 		return nil, c.function.task.run(c.ctx)
 	case c.retrying:
 		sent = markRetrying(c.ctx, req)
-	case c.branches.Load() > 0: // a hedge has a context of its own
+	case hedged:
 		sent = req.WithContext(c.ctx)
 	}
 	c.body, c.lastUpload = nil, nil

@@ -34,7 +34,7 @@ type race struct {
 
 // A runner is one attempt of a race, and its context.
 type runner struct {
-	context.Context
+	timeoutAware
 	cancel context.CancelFunc
 	race   *race
 	call   call
@@ -47,6 +47,8 @@ type runner struct {
 }
 
 type raceKey struct{}
+
+func (r *runner) String() string { return attemptName }
 
 func (r *runner) Value(key any) any {
 	if key == (raceKey{}) {

@@ -22,7 +22,7 @@ type journal struct {
 	leftOrigin bool      // and whether the chain has been to another origin
 	observed   bool      // someone listens to events
 
-	branches  atomic.Int32 // that may still be at work, and outlive the call
+	branches  atomic.Int32 // copies that may outlive the call; only a hedge says when it is done
 	attempts  atomic.Int32
 	itinerary itinerary
 	retried   atomic.Bool

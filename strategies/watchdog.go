@@ -2,7 +2,6 @@ package strategies
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 
 	"github.com/steady-http/steady/internal/alarm"
@@ -75,9 +74,9 @@ func (a *attempt) check(now clock.Instant) clock.Instant {
 		}
 		if a.step.CompareAndSwap(step, expired) {
 			a.alarm.Return()
-			a.cancel(a.timeoutError(expired))
+			a.cancelFor(a.timeoutError(expired))
 			if step > awaitingHeaders && a.body.source != nil {
-				_ = a.body.closeSource() // unblocks a body that does not watch the context
+				a.body.expire(step == delivered) // unblocks a body that does not watch the context
 			}
 			return clock.Never
 		}
@@ -111,8 +110,7 @@ func (a *attempt) bodyTimeout() *TimeoutError {
 	if timeout := a.timeout(); timeout != nil {
 		return timeout
 	}
-	timeout, _ := errors.AsType[*TimeoutError](context.Cause(a.Context))
-	return timeout
+	return expiry(a.Context)
 }
 
 // release frees the alarm and the context.

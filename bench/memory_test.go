@@ -20,16 +20,22 @@ func liveHeap() float64 {
 	return float64(stats.HeapAlloc)
 }
 
-// retained is the heap that a stack holds after a call to each of so many hosts.
+// retained is the most heap that a stack holds over the last of its calls to so
+// many hosts. One reading would depend on how long ago it evicted a batch.
 func retained(t *testing.T, wrap wrapper, base http.RoundTripper, want error, hosts int) float64 {
 	before := liveHeap()
 	transport := wrap(base)
+	const watched, between = 4096, 128
+	most := 0.0
 	for n := range hosts {
 		require.ErrorIs(t, consume(transport.RoundTrip(get(context.Background(), hostURL(n)))), want)
+		if left := hosts - 1 - n; left < watched && left%between == 0 {
+			most = max(most, liveHeap()-before)
+		}
 	}
 	// A stopped timer can hold a stack for a while, so one that was let go could be freed during a later measurement.
 	t.Cleanup(func() { runtime.KeepAlive(transport) })
-	return liveHeap() - before
+	return most
 }
 
 func reportMemory(t *testing.T, s *section) {

@@ -111,7 +111,7 @@ func (c socketCase) measure(t *testing.T, wrappers ...wrapper) (perSecond float6
 		w := callers(t, c.callers, base.client(wrap, count), url)
 		workloads, counts = append(workloads, w), append(counts, count)
 	}
-	rounds := race(t, 10*time.Second, workloads...)
+	rounds := race(t, max(10*time.Second, time.Duration(15*len(workloads))*workloads[0].turn()), workloads...)
 	for _, wrapped := range rounds[1:] {
 		shares = append(shares, median(rounds[0], wrapped, func(bare, wrapped cost) float64 { return bare.ns / wrapped.ns }))
 	}

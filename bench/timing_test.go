@@ -61,7 +61,7 @@ func (w workload) run(t *testing.T, times int) cost {
 // turn is long enough for a workload to pay for collecting its own garbage,
 // and for the start of its goroutines not to matter.
 func (w workload) turn() time.Duration {
-	return 25*time.Millisecond + time.Duration(len(w))*300*time.Microsecond
+	return 25*time.Millisecond + time.Duration(len(w))*1500*time.Microsecond
 }
 
 // calibrate returns how many times to run the workload in one turn.
@@ -160,26 +160,37 @@ func (s standings) lead() (times float64, contested bool) {
 	return times, contested
 }
 
-// decide runs a contest in a subtest, so that its state is garbage before the next one.
+// decide pools the rounds of several heats. Each has new instances, because one
+// can be lucky or unlucky for life in where its memory lies.
 func (c contest) decide(t *testing.T) standings {
-	result := standings{}
-	t.Run(c.label, func(t *testing.T) {
-		var columns []string
-		var workloads []workload
-		for column, w := range c.enter(t) {
-			columns, workloads = append(columns, column), append(workloads, w)
-		}
-		rounds := race(t, time.Duration(13*len(workloads))*workloads[0].turn(), workloads...)
-		subtract := make([]cost, len(rounds[0]))
-		if i := slices.Index(columns, baseline); i >= 0 {
-			subtract = rounds[i]
-		}
-		for i, column := range columns {
-			if column != baseline {
-				result[column] = added(rounds[i], subtract)
+	heats := 5
+	if *brief {
+		heats = 1
+	}
+	rounds := map[string][]cost{}
+	for range heats {
+		// A subtest, so that its state is garbage before the next one.
+		t.Run(c.label, func(t *testing.T) {
+			var columns []string
+			var workloads []workload
+			for column, w := range c.enter(t) {
+				columns, workloads = append(columns, column), append(workloads, w)
 			}
+			for i, costs := range race(t, time.Duration(13*len(workloads))*workloads[0].turn(), workloads...) {
+				rounds[columns[i]] = append(rounds[columns[i]], costs...)
+			}
+		})
+	}
+	result := standings{}
+	for column, costs := range rounds {
+		subtract, found := rounds[baseline]
+		if !found {
+			subtract = make([]cost, len(costs))
 		}
-	})
+		if column != baseline {
+			result[column] = added(costs, subtract)
+		}
+	}
 	return result
 }
 

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"context"
 	"encoding/hex"
+	"errors"
 	"io"
 	"net/http"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -47,7 +49,8 @@ func atCut(cut int, change func()) steady.Option {
 
 func assertBrokenPrefix(t *testing.T, content []byte, got reply, err error) {
 	t.Helper()
-	assert.ErrorIs(t, err, io.ErrUnexpectedEOF)
+	// A cut arrives as a reset if the proxy had yet to read one of the client's HTTP/2 frames.
+	assert.True(t, errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET), "%v is not the error of the cut", err)
 	assert.NotEmpty(t, got.body)
 	assert.True(t, bytes.HasPrefix(content, got.body), "every byte read is of the first version")
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -100,7 +101,8 @@ func TestNginxFileThatChangesBetweenCutsFailsTheRead(t *testing.T) {
 
 		got, err := fetch(p.client, get(t, cutDownload(t, n, content, lastYear)))
 		assertBrokenPrefix(t, content, got, err)
-		assert.Greater(t, len(got.body), 2*cutEvery)
+		// A reset drops bytes on their way, so only the last request tells how many arrived.
+		assert.Contains(t, strings.Join(n.logged(4), "\n"), fmt.Sprintf(" 200 bytes=%d-", len(got.body)))
 		assert.Len(t, p.seen(strategies.EventResume), 3)
 	})
 }

@@ -2,6 +2,7 @@ package strategies
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"time"
@@ -134,7 +135,7 @@ const forever = time.Duration(clock.Never)
 // error that came back, and allows for a deadline whose timer has yet to fire.
 func (c *call) abandoned() Reason {
 	err := contextErr(c.ctx)
-	if deadline, ok := c.ctx.Deadline(); ok && time.Until(deadline) <= 0 || err == context.DeadlineExceeded {
+	if deadline, ok := c.ctx.Deadline(); ok && time.Until(deadline) <= 0 || errors.Is(err, context.DeadlineExceeded) {
 		return ReasonDeadline
 	}
 	if err != nil || closed(c.cancel) {

@@ -62,10 +62,8 @@ func (h *modelHost) RoundTrip(req *http.Request) (*http.Response, error) {
 	h.hosts, h.sentAt = append(h.hosts, req.URL.Host), append(h.sentAt, at)
 	a := h.answer(req, at, h.rng)
 	h.mu.Unlock()
-	select {
-	case <-time.After(a.after):
-	case <-req.Context().Done():
-		return nil, context.Cause(req.Context())
+	if err := take(req.Context(), a.after); err != nil {
+		return nil, err
 	}
 	if a.err != nil {
 		return nil, a.err
@@ -157,4 +155,16 @@ func singleAttempt(o *steady.Options) { o.Retry.MaxRetries = 0 }
 
 func exactRetriesEachSecond(o *steady.Options) {
 	o.Retry.MaxRetries, o.Retry.Delay, o.Retry.Jitter, o.Retry.Backoff = 3, time.Second, 0, steady.BackoffConstant
+}
+
+// take sets no timer of zero, which in a bubble can crash the race detector.
+func take(ctx context.Context, d time.Duration) error {
+	if d > 0 {
+		select {
+		case <-time.After(d):
+			return nil
+		case <-ctx.Done():
+		}
+	}
+	return context.Cause(ctx)
 }

@@ -121,8 +121,9 @@ func (s *simulation) serve(req *http.Request) (*http.Response, error) {
 		s.requests = append(s.requests, request{at, r.status})
 		s.mu.Unlock()
 	}
+	// In a bubble, a timer of zero can crash the race detector.
 	select {
-	case <-time.After(r.after):
+	case <-time.After(max(r.after, time.Nanosecond)):
 	case <-req.Context().Done():
 		return nil, context.Cause(req.Context())
 	}

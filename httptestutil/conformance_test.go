@@ -78,9 +78,14 @@ func hedge(delay time.Duration, discard func(*http.Response)) layerFunc {
 			results <- result{resp, err}
 		}
 		go send(req)
-		timer := time.AfterFunc(delay, func() { send(repeat(req)) })
+		second, stop := func() { send(repeat(req)) }, func() bool { return false }
+		if delay > 0 {
+			stop = time.AfterFunc(delay, second).Stop
+		} else {
+			go second()
+		}
 		winner := <-results
-		if !timer.Stop() {
+		if !stop() {
 			go func() {
 				if loser := <-results; loser.err == nil {
 					discard(loser.resp)

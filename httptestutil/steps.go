@@ -130,6 +130,10 @@ func hang(r *http.Request) {
 func abort() { panic(http.ErrAbortHandler) }
 
 func sleep(ctx context.Context, d time.Duration) error {
+	// In a bubble, timers of zero can crash the race detector.
+	if d <= 0 {
+		return context.Cause(ctx)
+	}
 	select {
 	case <-time.After(d):
 		return nil

@@ -311,7 +311,7 @@ func (s *soak) call() {
 	case 0:
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithCancel(ctx)
-		time.AfterFunc(s.ticks(10), cancel)
+		after(s.ticks(10), cancel)
 	case 1:
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, s.ticks(30))
@@ -338,7 +338,7 @@ func (s *soak) call() {
 	case 0:
 		return
 	case 1:
-		time.AfterFunc(s.ticks(5), func() { resp.Body.Close() })
+		after(s.ticks(5), func() { resp.Body.Close() })
 	}
 	body, err := io.ReadAll(resp.Body)
 	if resp.StatusCode == http.StatusOK && resp.Request.Method != http.MethodHead {
@@ -377,7 +377,7 @@ func (s *soak) callFunction(ctx context.Context) {
 	_, _ = steady.Do(ctx, pick(&s.dice, s.transports()...), always, "database", func(ctx context.Context) (int, error) {
 		s.mayPanic(20)
 		select {
-		case <-time.After(s.ticks(30)):
+		case <-time.After(tick + s.ticks(30)):
 			return 1, nil
 		case <-ctx.Done():
 			return 0, ctx.Err()

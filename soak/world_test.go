@@ -36,6 +36,14 @@ func (d *dice) oneIn(n int) bool          { return d.below(n) == 0 }
 func (d *dice) ticks(n int) time.Duration { return time.Duration(d.below(n)) * tick }
 func pick[T any](d *dice, from ...T) T    { return from[d.below(len(from))] }
 
+// after is time.AfterFunc without timers of zero, which in a bubble can crash the race detector.
+func after(d time.Duration, f func()) {
+	go func() {
+		time.Sleep(d)
+		f()
+	}()
+}
+
 // A world is the servers and the network that the clients see.
 type world struct {
 	dice

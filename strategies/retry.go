@@ -151,7 +151,7 @@ func (s *retryStage) plan(c *call, req *http.Request, gate gate, retry, maxRetri
 func (s *retryStage) again(c *call, req *http.Request, plan retryPlan, last *http.Response, lastErr error) (_ *http.Response, goOn bool, err error) {
 	lastResult, wake := c.result, c.now.Add(plan.wait)
 	c.previous, c.sent = failure{statusOf(last), lastErr}, false
-	if last != nil && !shelve(last, min(max(plan.wait, minDrainTime), maxDrainTime, max(c.timeLeft()/2, 0))) {
+	if last != nil && !shelve(last, min(max(plan.wait, minDrainTime), maxDrainTime, max(c.timeLeft()/2, time.Nanosecond))) {
 		last = nil
 	}
 	if err = c.sleepUntil(wake); err == nil {

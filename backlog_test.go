@@ -71,13 +71,11 @@ func playBacklog(t *testing.T, seed uint64, perSecond float64, model latencyMode
 			mu.Lock()
 			took := model(time.Since(zero), rng)
 			mu.Unlock()
-			select {
-			case <-time.After(took):
-				return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
-			case <-req.Context().Done():
+			if take(req.Context(), took) != nil {
 				tally.timedOut.Add(1)
 				return nil, req.Context().Err()
 			}
+			return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
 		}), options...)
 
 		var calls sync.WaitGroup

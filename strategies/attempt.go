@@ -14,7 +14,7 @@ import (
 // It embeds a standard context, so that children need no goroutine. It reports
 // no deadline of its own, because the response body outlives it.
 type attempt struct {
-	context.Context
+	timeoutAware
 	cancel     context.CancelCauseFunc
 	host       *host
 	extras     *attemptExtras // nil for most attempts
@@ -102,8 +102,6 @@ func (a *attempt) Value(key any) any {
 	}
 	return a.Context.Value(key)
 }
-
-func (a *attempt) Err() error { return contextErr(a.Context) }
 
 // attemptName keeps a printed context from showing the request.
 const attemptName = "steady attempt"

@@ -109,7 +109,7 @@ func (s *fallbackStage) replace(req *http.Request, original *http.Response, fail
 	switch {
 	case answer.Body == before.Body:
 		unused = nil
-	case selfContained, answer.Body == nil, answer.Body == http.NoBody:
+	case selfContained, absent(answer.Body):
 		replaced = replaced || size != before.ContentLength
 	case original != nil && answer.Body == original.Body:
 		// The new body may be reading from the old one, as after classify.Peek.

@@ -190,12 +190,8 @@ func growStack(i int) byte {
 
 // end cancels the losers now, and the winner when its body ends.
 func (r *race) end() {
-	winner := r.best
-	if !r.decided {
-		winner = nil
-	}
 	stop := func(run *runner) {
-		if run == winner {
+		if run == r.best && r.decided {
 			afterBody(run.resp, run.cancel)
 		} else {
 			run.cancel()
@@ -206,7 +202,7 @@ func (r *race) end() {
 		stop(run)
 	}
 	r.inbox.close()
-	if r.best != winner {
+	if r.best != nil && !r.decided {
 		closeResponse(r.best.resp)
 	}
 }

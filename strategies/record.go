@@ -81,6 +81,7 @@ func (r *record) run(top stage, req *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
+// conclude stands apart to keep its Event out of the frame of every call.
 func (r *record) conclude(req *http.Request, resp *http.Response, err error, took time.Duration) {
 	r.emit(Event{
 		Kind: EventDone, Outcome: r.outcome(err), Reason: r.reason,

@@ -40,6 +40,7 @@ func (s *resumeStage) send(c *call, req *http.Request) (*http.Response, error) {
 	return s.sendResumable(c, req, resumes)
 }
 
+// sendResumable stands apart to keep its large frame off the stack of other calls.
 func (s *resumeStage) sendResumable(c *call, req *http.Request, resumes int) (*http.Response, error) {
 	above := c.terms
 	resp, err := s.next.send(c, req)

@@ -151,7 +151,7 @@ func (s *retryStage) plan(c *call, req *http.Request, gate gate, retry, maxRetri
 func (s *retryStage) again(c *call, req *http.Request, plan retryPlan, last *http.Response, lastErr error) (_ *http.Response, goOn bool, err error) {
 	lastResult, wake := c.result, c.now.Add(plan.wait)
 	c.previous, c.sent = failure{statusOf(last), lastErr}, false
-	if last != nil && !shelve(last, min(max(plan.wait, minDrainTime), maxDrainTime, max(c.timeLeft()/2, time.Nanosecond))) {
+	if last != nil && !shelve(last, min(max(plan.wait, minDrainTime), maxDrainTime, c.timeLeft()/2)) {
 		last = nil
 	}
 	if err = c.sleepUntil(wake); err == nil {
@@ -205,7 +205,8 @@ func shelve(resp *http.Response, patience time.Duration) bool {
 	resp.Body = io.NopCloser(body) // it is closed once, here or by the timer
 	whole := false
 	if !upgraded(resp) {
-		timer := time.AfterFunc(patience, func() { body.Close() })
+		// In a bubble, a timer of zero can crash the race detector.
+		timer := time.AfterFunc(max(patience, time.Nanosecond), func() { body.Close() })
 		whole, _ = peek.Whole(resp, maxDrainBytes) // an error only means that it is not whole
 		if !timer.Stop() {
 			return false

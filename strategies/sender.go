@@ -54,7 +54,7 @@ func (s *sender) send(c *call, req *http.Request) (resp *http.Response, err erro
 		err = c.judgeError(a, req, err, start)
 	}
 	if s.handover == nil {
-		c.account(resp, resends, a.upload(), start)
+		c.account(resp, resends, start)
 	} else if !c.unsent && !c.reason.refusal() {
 		c.arrived.Store(true) // the layer may have sent it past us, or not have waited
 	}
@@ -137,9 +137,9 @@ func (c *call) receive(a *attempt, req *http.Request, resp *http.Response) (_ *h
 }
 
 // account notes an attempt that went to the base.
-func (c *call) account(resp *http.Response, resends int32, upload *upload, start clock.Instant) {
+func (c *call) account(resp *http.Response, resends int32, start clock.Instant) {
 	if c.verdict == classify.Healthy {
-		c.host.Value.latency.observe(c.now.Sub(upload.since(start)))
+		c.host.Value.latency.observe(c.now.Sub(c.lastUpload.since(start)))
 	}
 	if !c.observed {
 		return

@@ -44,7 +44,7 @@ func (a *attempt) copyRequest(ctx context.Context, req *http.Request, body io.Re
 }
 
 func needsWatching(body io.ReadCloser, declaredLength int64) bool {
-	if body == nil || body == http.NoBody {
+	if absent(body) {
 		return false
 	}
 	size, ok := inMemory(body)
@@ -60,7 +60,7 @@ func (a *attempt) watchResends() {
 	}
 	a.req.GetBody = func() (io.ReadCloser, error) {
 		body, err := getBody()
-		if err != nil || body == nil || body == http.NoBody || !a.upload().closed.Load() {
+		if err != nil || absent(body) || !a.upload().closed.Load() {
 			return body, err
 		}
 		u := a.newUpload(body)
@@ -148,7 +148,8 @@ func (u *upload) closeSource() error {
 
 func (u *upload) running() bool { return u != nil && !u.ended.Load() && !u.closed.Load() }
 
-func hasBody(req *http.Request) bool { return req.Body != nil && req.Body != http.NoBody }
+func hasBody(req *http.Request) bool { return !absent(req.Body) }
+func absent(body io.ReadCloser) bool { return body == nil || body == http.NoBody }
 
 var nopCloser = reflect.TypeOf(io.NopCloser(new(bytes.Reader)))
 

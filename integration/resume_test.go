@@ -51,7 +51,9 @@ func atCut(cut int, change func()) steady.Option {
 func assertBrokenPrefix(t *testing.T, content []byte, got reply, err error) {
 	t.Helper()
 	// A cut arrives as a reset if the proxy had yet to read one of the client's HTTP/2 frames.
-	assert.True(t, errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET), "%v is not the error of the cut", err)
+	if reset := got.Response != nil && got.ProtoMajor == 2 && errors.Is(err, syscall.ECONNRESET); !reset {
+		assert.ErrorIs(t, err, io.ErrUnexpectedEOF)
+	}
 	assert.NotEmpty(t, got.body)
 	assert.True(t, bytes.HasPrefix(content, got.body), "every byte read is of the first version")
 }
